@@ -1,0 +1,56 @@
+"""Anchor-free Bayesian differential item functioning. Start with `fit`."""
+
+import importlib
+import importlib.metadata
+from typing import TYPE_CHECKING, Any
+
+from bayesdif.errors import ConvergenceWarning, DataError
+
+if TYPE_CHECKING:
+    from bayesdif import datasets
+    from bayesdif.fitting import audit, fit
+    from bayesdif.model.priors import Priors
+    from bayesdif.model.spec import Spec
+    from bayesdif.result import Fit, load
+    from bayesdif.sensitivity import Sensitivity
+    from bayesdif.simulation import simulate
+
+__all__ = [
+    "ConvergenceWarning",
+    "DataError",
+    "Fit",
+    "Priors",
+    "Sensitivity",
+    "Spec",
+    "audit",
+    "datasets",
+    "fit",
+    "load",
+    "simulate",
+]
+
+# Imported on first use, so that `import bayesdif` and `--help` do not wait for JAX.
+_MODULES = {
+    "Fit": "result",
+    "Priors": "model.priors",
+    "Sensitivity": "sensitivity",
+    "Spec": "model.spec",
+    "audit": "fitting",
+    "fit": "fitting",
+    "load": "result",
+    "simulate": "simulation",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return importlib.metadata.version("bayesdif")
+    if name == "datasets":
+        return importlib.import_module("bayesdif.datasets")
+    if name in _MODULES:
+        return getattr(importlib.import_module(f"bayesdif.{_MODULES[name]}"), name)
+    raise AttributeError(f"module 'bayesdif' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,5 @@
+"""`python -m bayesdif`."""
+
+from bayesdif.cli import main
+
+main()

@@ -1,0 +1,202 @@
+"""The command line. It passes its flags to the same spec as Python and TOML do."""
+
+import os
+import sys
+import warnings
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import bayesdif
+from bayesdif.errors import ConvergenceWarning, DataError
+
+BAD_INPUT, NOT_CONVERGED = 2, 3
+
+app = typer.Typer(
+    help="Anchor-free Bayesian differential item functioning. Positive effects favour the focal group.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Text, Texts, Count = str | None, list[str] | None, int | None
+_LISTS = ("items", "anchors", "differ", "covariates", "bounds", "dmacs_bounds")
+_PER_ITEM_LISTS = ("missing", "wrong", "categories")
+_PER_ITEM_CHOICES = ("family", "link")
+
+
+def _flag(text: str) -> Any:
+    return typer.Option(help=text, show_default=False)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(bayesdif.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _common(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True)
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def fit(
+    data: Annotated[Path, typer.Argument(help="A CSV or TSV file.")],
+    out: Annotated[Path, typer.Option(help="The folder for the results.")] = Path("results"),
+    spec: Annotated[Path | None, _flag("A TOML file of options. Flags override it.")] = None,
+    items: Annotated[Texts, _flag("Columns or globs. Default: all without another role.")] = None,
+    group: Annotated[Text, _flag("The column of group labels.")] = None,
+    reference: Annotated[Text, _flag("Default: the larger of two groups, else shared.")] = None,
+    family: Annotated[
+        Texts,
+        _flag("rasch, 1pl, 2pl, 3pl, 4pl, graded, pcm, gpcm, rsm, nominal, spline or continuous."),
+    ] = None,
+    link: Annotated[Texts, _flag("logit or probit.")] = None,
+    anchors: Annotated[Texts, _flag("Items taken to be free of DIF, or all.")] = None,
+    differ: Annotated[Texts, _flag("Any of shift, slope, steps, residual, guessing.")] = None,
+    missing: Annotated[Texts, _flag("Codes that mean no answer.")] = None,
+    wrong: Annotated[Texts, _flag("Codes scored as the lowest category.")] = None,
+    categories: Annotated[Texts, _flag("The answers, from lowest to highest.")] = None,
+    person: Annotated[Text, _flag("The ID column.")] = None,
+    item: Annotated[Text, _flag("In a long table, the column of item names.")] = None,
+    response: Annotated[Text, _flag("In a long table, the column of responses.")] = None,
+    covariates: Annotated[Texts, _flag("Columns; C(name) for categories, a*b to interact.")] = None,
+    weights: Annotated[Text, _flag("The column of sampling weights.")] = None,
+    cluster: Annotated[Text, _flag("The column of sampling clusters.")] = None,
+    item_features: Annotated[
+        Path | None, _flag("A CSV with the column item, and features.")
+    ] = None,
+    priors: Annotated[Texts, _flag("As in slope=1,2 or shift_difference.slab=1.2.")] = None,
+    bounds: Annotated[Texts, _flag("Where moderate and large begin. Default: 0.426,0.638.")] = None,
+    dmacs_bounds: Annotated[
+        Texts, _flag("The same for continuous items. Default: 0.4,0.7.")
+    ] = None,
+    certainty: Annotated[float | None, _flag("What a firm verdict needs. Default: 0.9.")] = None,
+    sampler: Annotated[Text, _flag("tuned or nuts.")] = None,
+    chains: Annotated[Count, _flag("Default: 4.")] = None,
+    min_ess: Annotated[Count, _flag("The bulk ESS to reach. Default: 400.")] = None,
+    max_draws: Annotated[Count, _flag("The cap on draws per chain. Default: 5000.")] = None,
+    seed: Annotated[Count, _flag("The same seed gives the same draws.")] = None,
+) -> None:
+    """Fit, print the findings, and write dif.csv, impact.csv, dtf.csv, summary.txt and fit.nc.
+
+    Separate several values with commas, or repeat the flag. --family, --link, --missing, --wrong
+    and --categories also take ITEM=VALUE, where ITEM may be a glob.
+
+    Exit status: 2 for unusable input, 3 if the fit did not converge.
+    """
+    options = _options(
+        {k: v for k, v in locals().items() if k not in ("data", "out") and v is not None}
+    )
+    from bayesdif.present.export import require_writable, write_results
+
+    require_writable(out, data)
+    _keep_compiled_code()
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        result = bayesdif.fit(data, **options)
+    tables = {"dif": result.dif(), "impact": result.impact(), "dtf": result.dtf()}
+    write_results(out, tables, repr(result), result.save)
+    print(f"{result!r}\n\nWrote the results to {out}")
+    if not result.converged:
+        print("Error: the fit did not converge. Raise --max-draws.", file=sys.stderr)
+        raise typer.Exit(NOT_CONVERGED)
+
+
+@app.command()
+def simulate(
+    out: Annotated[Path, typer.Option(help="The CSV file to write.")],
+    n: Annotated[Texts, _flag("Persons per group, or a size for each. Default: 1000.")] = None,
+    items: Annotated[Count, _flag("Default: 20.")] = None,
+    dif: Annotated[Texts, _flag("For the first items. Default: -0.7 on a fifth of them.")] = None,
+    slope_dif: Annotated[Texts, _flag("Slope differences for the first items.")] = None,
+    mean: Annotated[Texts, _flag("The focal trait means. Default: -0.5.")] = None,
+    sd: Annotated[Texts, _flag("The focal trait SDs. Default: 1.")] = None,
+    family: Annotated[Text, _flag("As for fit. Default: 2pl.")] = None,
+    categories: Annotated[Count, _flag("Default: 2, or 4 for ordered items.")] = None,
+    link: Annotated[Text, _flag("logit or probit.")] = None,
+    missing: Annotated[float | None, _flag("The share of responses to remove.")] = None,
+    seed: Annotated[
+        int | None, typer.Option(min=0, help="The same seed gives the same file.")
+    ] = None,
+    truth: Annotated[Path | None, _flag("A CSV file for the true parameters.")] = None,
+) -> None:
+    """Write simulated responses with known DIF: a column group, and items I01, I02, ..."""
+    options = {k: v for k, v in locals().items() if k not in ("out", "truth") and v is not None}
+    for name in (name for name, value in options.items() if isinstance(value, list)):
+        try:
+            options[name] = list(map(int if name == "n" else float, _split(options[name])))
+        except ValueError:
+            raise DataError(
+                f"--{name.replace('_', '-')} takes numbers, not {options[name]}."
+            ) from None
+    if len(options.get("n", ())) == 1:
+        options["n"] = options["n"][0]
+    import pandas as pd
+
+    from bayesdif.present.export import write_csv
+
+    frame = bayesdif.simulate(**options)
+    write_csv(frame, out)
+    if truth is not None:
+        write_csv(pd.DataFrame(frame.attrs["truth"]), truth)
+    print(f"Wrote {len(frame):,} persons to {out}. Fit them with --items 'I*' --group group")
+
+
+def _split(values: list[str]) -> list[str]:
+    return [part.strip() for value in values for part in value.split(",") if part.strip()]
+
+
+def _options(flags: dict[str, Any]) -> dict[str, Any]:
+    """Flags as the arguments of `bayesdif.fit`."""
+    options = flags | {name: _split(flags[name]) for name in _LISTS if name in flags}
+    for name in set(_PER_ITEM_LISTS + _PER_ITEM_CHOICES) & set(flags):
+        given: dict[str, list[str]] = {}
+        for target, _, value in sorted(
+            (text.rpartition("=") for text in flags[name]), key=lambda p: bool(p[0])
+        ):
+            given.setdefault(target or "*", []).extend(_split([value]))
+        chosen = given if name in _PER_ITEM_LISTS else {k: ",".join(v) for k, v in given.items()}
+        options[name] = chosen["*"] if list(chosen) == ["*"] else chosen
+    if "priors" in flags:
+        options["priors"] = {}
+        for path, _, value in (text.partition("=") for text in flags["priors"]):
+            name, _, part = path.partition(".")
+            numbers = _split([value]) if "," in value else value
+            known = options["priors"].get(name)
+            options["priors"][name] = (
+                {**(known if isinstance(known, dict) else {}), part: numbers} if part else numbers
+            )
+    return options
+
+
+def _keep_compiled_code() -> None:
+    """Turn on JAX's compilation cache, unless the user has set it up themselves."""
+    if "JAX_COMPILATION_CACHE_DIR" in os.environ:
+        return
+    import jax
+    from platformdirs import user_cache_path
+
+    folder = user_cache_path("bayesdif") / "jax"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError:
+        return  # A read-only home only costs the compilation.
+    jax.config.update("jax_compilation_cache_dir", str(folder))
+    jax.config.update("jax_compilation_cache_max_size", 200_000_000)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+
+
+def main() -> None:
+    """Run the command line. A user's mistake is a message, not a traceback."""
+    try:
+        app()
+    except (DataError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(BAD_INPUT)

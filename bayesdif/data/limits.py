@@ -1,0 +1,31 @@
+"""The largest input that bayesdif accepts."""
+
+import psutil
+
+from bayesdif.errors import DataError
+
+PERSONS = 5_000_000
+ITEMS = 2_000
+GROUPS = 500
+CATEGORIES = 20
+COVARIATE_TERMS = 50
+
+
+def require_at_most(limit: int, count: int, what: str, way_out: str) -> None:
+    """Refuse a count that is past its limit."""
+    if count > limit:
+        raise DataError(f"Found {count:,} {what}; the limit is {limit:,}. {way_out}")
+
+
+def free_memory() -> int:
+    """Bytes."""
+    return psutil.virtual_memory().available
+
+
+def require_memory(needed: float, what: str, way_out: str) -> None:
+    """Refuse a job before it starts, rather than have it killed on the way."""
+    if needed > (free := free_memory()):
+        raise DataError(
+            f"{what} would need about {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB "
+            f"is free. {way_out}"
+        )

@@ -1,0 +1,70 @@
+"""A table with a row per response, as one with a row per person."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from bayesdif.data import limits
+from bayesdif.data.labels import factorize, find, select
+from bayesdif.data.options import DataOptions
+from bayesdif.errors import DataError, counted
+
+
+def widen(
+    frame: pd.DataFrame, options: DataOptions, background: Sequence[str]
+) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
+    """The item columns, the background columns, and notes. Both keep first-seen order."""
+
+    def column(name: str | None) -> pd.Series:
+        return frame.iloc[:, find(str(name), list(frame.columns), "column")]
+
+    answers = column(options.response)
+    person, ids = pd.factorize(column(options.person))
+    item, names, merges = factorize(column(options.item))
+    notes = [f"Read the item names {merge}." for merge in merges]
+    placed = (person >= 0) & (item >= 0)
+    if (lost := ~placed & answers.notna().to_numpy()).any():
+        raise DataError(
+            f"{counted(lost.sum(), 'response')}, the first in row {lost.argmax() + 1}, lack a value "
+            f"in '{options.person}' or '{options.item}'. Fill those in, or remove the rows."
+        )
+    if not placed.all():
+        notes.append(f"Left out {counted((~placed).sum(), 'empty row')}.")
+    order = pd.unique(item[placed])
+    if options.items is not None:
+        order = order[select(options.items, [names[i] for i in order], "item")]
+    limits.require_at_most(limits.ITEMS, len(order), "items", "Check item=, or fit them in parts.")
+    limits.require_at_most(limits.PERSONS, len(ids), "persons", "Check person=, or take a sample.")
+    table = f"A table of {len(ids):,} persons by {len(order):,} items"
+    limits.require_memory(30 * len(ids) * len(order), table, "Take a sample of the persons.")
+
+    index = pd.Index(ids, name=options.person)
+    rows_of = pd.Series(item).groupby(item).indices
+    items = {}
+    for code in order:
+        rows = np.asarray(rows_of[code])
+        rows = rows[placed[rows]]
+        if (twice := pd.Index(person[rows]).duplicated()).any():
+            raise DataError(
+                f"Person '{ids[person[rows][twice][0]]}' has several rows for item '{names[code]}'. "
+                "Keep one row per person and item, and make IDs unique across groups."
+            )
+        items[names[code]] = answers.iloc[rows].set_axis(person[rows]).reindex(range(len(ids)))
+    traits = {name: _per_person(column(name), person, index) for name in background}
+    return pd.DataFrame(items).set_axis(index), pd.DataFrame(traits).set_axis(index), notes
+
+
+def _per_person(column: pd.Series, person: np.ndarray, ids: pd.Index) -> pd.Series:
+    """The one value that a column has for each person."""
+    codes = factorize(column)[0]
+    rows = np.flatnonzero((codes >= 0) & (person >= 0))
+    first = rows[np.unique(person[rows], return_index=True)[1]]
+    expected = np.full(len(ids), -1)
+    expected[person[first]] = codes[first]
+    if (clash := codes[rows] != expected[person[rows]]).any():
+        raise DataError(
+            f"Person '{ids[person[rows][clash][0]]}' has different values of '{column.name}'. "
+            "Correct them, or make IDs unique across groups."
+        )
+    return column.iloc[first].set_axis(person[first]).reindex(range(len(ids)))

@@ -1,0 +1,78 @@
+"""Numbers in a column, however they were typed, and codes that only look like numbers."""
+
+import re
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesdif.data.labels import Label, key
+from bayesdif.errors import DataError, listing
+
+MISSING_CODES = (-9999, -999, -99, -98, -9, -8, -7, -1, 9, 97, 98, 99, 998, 999, 9999)
+
+_NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[-+]?[0-9]+)?")
+_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
+
+
+def number(value: Any) -> float | None:
+    """The finite number that a cell spells, or None. True and false are 1 and 0."""
+    if not isinstance(value, int | float | np.number):
+        text = key(value).replace("\N{MINUS SIGN}", "-")
+        text = {"true": "1", "false": "0"}.get(text, text)
+        value = text.replace(",", ".") if _NUMBER.fullmatch(text) else "nan"
+    return float(value) if np.isfinite(float(value)) else None
+
+
+def among(values: Sequence[Any], codes: Collection[Label]) -> np.ndarray:
+    """Which values equal one of the codes, as numbers or as text."""
+    wanted = set(map(identity, codes))
+    return np.array([identity(value) in wanted for value in values], dtype=bool)
+
+
+def identity(value: Any) -> float | str:
+    """What makes two cells the same answer."""
+    parsed = number(value)
+    return key(value) if parsed is None else parsed
+
+
+def measurements(column: pd.Series, missing: Collection[Label], what: str) -> np.ndarray:
+    """A column of real numbers, NaN where missing. Any other content is refused."""
+    codes, found = pd.factorize(column)
+    values = list(found)
+    present = ~among(values, ["", *missing])
+    parsed = np.array([number(value) for value in values], dtype=float)
+    if (bad := present & np.isnan(parsed)).any():
+        examples = listing((repr(values[i]) for i in np.flatnonzero(bad)), 3)
+        raise DataError(
+            f"{what} holds {examples}, which is not a number. "
+            "Correct it, or declare it with missing=."
+        )
+    commas = [value for value in values if isinstance(value, str) and "," in value]
+    if 0 < len(commas) < present.sum() and all(map(_THOUSANDS.fullmatch, commas)):
+        raise DataError(
+            f"{what} holds {commas[0]!r}, where the comma may mark decimals or thousands. "
+            "Save it with decimal points and no thousands separator."
+        )
+    return np.append(np.where(present, parsed, np.nan), np.nan)[codes]
+
+
+def refuse_outlying_codes(values: np.ndarray, name: Label, what: str) -> None:
+    """Refuse customary missing-value codes that lie apart from a column's measurements."""
+    present = values[~np.isnan(values)]
+    is_code = np.isin(present, MISSING_CODES)
+    rest = present[~is_code]
+    if len(np.unique(rest)) < 2:
+        return
+    rating = len(np.unique(rest)) <= 12 and (rest == np.round(rest)).all()
+    margin = 1.0 if rating else 2 * rest.std()
+    suspects = np.unique(present[is_code])
+    apart = suspects[(suspects > rest.max() + margin) | (suspects < rest.min() - margin)]
+    if apart.size:
+        codes = [int(code) for code in apart]
+        raise DataError(
+            f"{what} holds {listing(codes)}, far from its other values ({rest.min():g} to "
+            f"{rest.max():g}). If that means no answer, pass missing={{{str(name)!r}: {codes}}}; "
+            "if it is real, add 0.5 to the whole column."
+        )

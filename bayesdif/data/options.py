@@ -1,0 +1,90 @@
+"""The options that say how a table is laid out and coded."""
+
+import difflib
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+
+from bayesdif.data.labels import Label, plain
+from bayesdif.errors import DataError, listing
+
+
+def _as_labels(value: Any) -> tuple[Label, ...]:
+    many = isinstance(value, Iterable) and not isinstance(value, str)
+    return tuple(map(plain, value if many else [value]))
+
+
+def _as_names(value: Any) -> tuple[str, ...]:
+    return tuple(map(str, _as_labels(value)))
+
+
+def _as_codes(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {str(name): _as_labels(codes) for name, codes in value.items()}
+    return _as_labels(value)
+
+
+Name = Annotated[str, BeforeValidator(lambda value: str(plain(value)))]
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_names)]
+Codes = Annotated[tuple[Label, ...] | dict[str, tuple[Label, ...]], BeforeValidator(_as_codes)]
+
+
+class Options(BaseModel):
+    """Immutable options whose mistakes are reported as one `DataError`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def parse(cls, options: Mapping[str, Any]) -> Self:
+        """Validate a mapping of options. `None` stands for the default."""
+        try:
+            return cls.model_validate({k: v for k, v in options.items() if v is not None})
+        except ValidationError as error:
+            problems = dict.fromkeys(map(cls._describe, error.errors()))
+            raise DataError(" ".join(problems)) from None
+
+    @classmethod
+    def _describe(cls, problem: Any) -> str:
+        path = [part for part in problem["loc"] if str(part).isidentifier()]
+        name = ".".join(path)
+        if problem["type"] == "extra_forbidden":
+            owner: Any = cls
+            for part in path[:-1]:
+                owner = owner.model_fields[part].annotation
+            known = list(getattr(owner, "model_fields", ()))
+            near = difflib.get_close_matches(name.split(".")[-1], known) or known
+            return f"There is no option '{name}'. Try: {listing(near, 40)}."
+        message = problem["msg"].removeprefix("Value error, ").rstrip(".")
+        return f"Option '{name}': {message} (got {problem['input']!r})." if name else f"{message}."
+
+
+class DataOptions(Options):
+    """Where the responses, groups and background variables are. See `bayesdif.fit`."""
+
+    items: Names | None = None
+    group: Name | None = None
+    reference: Annotated[Label, BeforeValidator(plain)] | None = None
+    missing: Codes = ()
+    wrong: Codes = ()
+    categories: Codes | None = None
+    person: Name | None = None
+    item: Name | None = None
+    response: Name | None = None
+    covariates: Names = ()
+    weights: Name | None = None
+    cluster: Name | None = None
+
+    @model_validator(mode="after")
+    def _check_columns(self) -> Self:
+        if self.group is None and not self.covariates:
+            raise ValueError("Name the column that holds the groups, with group=")
+        if self.group is None and self.reference is not None:
+            raise ValueError("reference= names a level of group=, which is not given")
+        if (self.item or self.response) and not (self.person and self.item and self.response):
+            raise ValueError("A long table needs all of person=, item= and response=")
+        return self
+
+    def is_continuous(self, items: Sequence[Label]) -> list[bool]:
+        """Which items are measurements rather than scores in categories."""
+        return [False] * len(items)

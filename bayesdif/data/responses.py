@@ -1,0 +1,70 @@
+"""Validated responses: what every analysis starts from."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from bayesdif.data.covariates import Covariate
+from bayesdif.data.labels import Label
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Responses:
+    """The persons and items that are analysed, and notes on what was done to get there."""
+
+    values: np.ndarray
+    """(person, item): the category counted from 0, or the measurement; NaN where missing."""
+    items: tuple[Label, ...]
+    points: tuple[tuple[float, ...], ...]
+    """Per item, the score of each category. Empty for a continuous item."""
+    lowest: tuple[float, ...]
+    """Per item, what the user's own coding adds to the points: 1 for a scale from 1 to 5."""
+    group: np.ndarray
+    """(person,): positions in `groups`."""
+    groups: tuple[Label, ...]
+    reference: int | None
+    """The group that the others are compared with; None for the shared parameters."""
+    rows: np.ndarray
+    """(person,): positions in `index`."""
+    index: pd.Index
+    """The input's row labels, with those of the rows that were left out."""
+    covariates: tuple[Covariate, ...] = ()
+    weights: np.ndarray | None = None
+    clusters: np.ndarray | None = None
+    set_aside: tuple[Label, ...] = ()
+    """Items that were asked for, but on which everyone answered alike."""
+    set_aside_score: float = 0.0
+    """What those items add to everyone's total."""
+    notes: tuple[str, ...] = ()
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """(group,): persons."""
+        return np.bincount(self.group, minlength=len(self.groups))
+
+    @cached_property
+    def members(self) -> list[np.ndarray]:
+        """Per group, the positions of its persons."""
+        return np.split(np.argsort(self.group, kind="stable"), np.cumsum(self.sizes)[:-1])
+
+    @cached_property
+    def answered(self) -> np.ndarray:
+        """(group, item): responses given."""
+        return np.array([(~np.isnan(self.values[rows])).sum(axis=0) for rows in self.members])
+
+    @cached_property
+    def frequency(self) -> np.ndarray:
+        """(person,): weights that sum, in each group, to Kish's effective sample size."""
+        if self.weights is None:
+            return np.ones(len(self.group))
+        relative = self.weights / self.weights.max()
+        total, squares = np.bincount(self.group, relative), np.bincount(self.group, relative**2)
+        # Rounded, so that a constant factor on the weights does not reach the last bits.
+        return (relative * (total / squares)[self.group]).astype(np.float32).astype(float)
+
+    def __repr__(self) -> str:
+        sizes = ", ".join(f"{g} {n:,}" for g, n in zip(self.groups, self.sizes, strict=True))
+        head = f"{len(self.group):,} persons ({sizes}), {len(self.items)} items"
+        return "\n".join([head, *(f"- {note}" for note in self.notes)])

@@ -1,0 +1,1 @@
+"""Pure array functions of item parameters: effects, totals, scores and decisions."""

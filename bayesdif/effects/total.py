@@ -1,0 +1,90 @@
+"""What DIF does to the total score."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr
+
+from bayesdif.effects.items import NODES, WEIGHTS, category_points
+from bayesdif.model.families import continuous
+from bayesdif.model.items import Items
+from bayesdif.model.quadrature import normal_grid
+
+_FINE = normal_grid(91, 4.5)
+
+
+def _interpolation() -> np.ndarray:
+    """(node, fine node): local cubics. An absolute value has a kink that needs the finer grid."""
+    first = np.clip(np.searchsorted(NODES, _FINE.nodes) - 2, 0, len(NODES) - 4)
+    matrix = np.zeros((len(NODES), len(_FINE.nodes)))
+    for column, (start, point) in enumerate(zip(first, _FINE.nodes, strict=True)):
+        powers = np.vander(NODES[start : start + 4] - point, increasing=True)
+        matrix[start : start + 4, column] = np.linalg.inv(powers)[0]
+    return matrix
+
+
+_TO_FINE = _interpolation()
+
+
+def total_effects(score_curve: np.ndarray, bundle: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the mean absolute difference in the bundle's expected sum, in points.
+
+    `score_curve` is (..., item, node), and `bundle` an (item,) mask.
+    """
+    curve = score_curve[..., bundle, :].sum(axis=-2)
+    return curve @ WEIGHTS, np.abs(curve @ _TO_FINE) @ np.exp(_FINE.log_weights)
+
+
+class AtCut(NamedTuple):
+    """What a bundle's DIF does to a pass-or-fail decision on the whole test."""
+
+    at_cut: np.ndarray
+    """Points, at the trait where the total expected without the bundle's DIF equals the cut."""
+    pass_change: np.ndarray
+    """The focal pass rate, minus what it would be without the bundle's DIF."""
+    reclassified: np.ndarray
+    """The share who change sides, in either direction."""
+
+
+def cut_effects(items: Items, focal: np.ndarray, fair: np.ndarray, cut: float) -> AtCut:
+    """`fair` has the bundle's baseline parameters; `cut` is the lowest passing sum of points."""
+    (passes, expected), (would_pass, would_expect) = (_totals(items, p, cut) for p in (focal, fair))
+    weights = np.exp(_FINE.log_weights)
+    # Linear interpolation at the first crossing; beyond the grid, at its nearer end.
+    distance = would_expect - cut
+    crossed = distance[..., :-1] * distance[..., 1:] <= 0
+    nearest = np.abs(distance).argmin(axis=-1).clip(max=len(weights) - 2)
+    pair = np.where(crossed.any(axis=-1), crossed.argmax(axis=-1), nearest)[..., None] + np.arange(
+        2
+    )
+    (below, above), (first, second) = (
+        np.moveaxis(np.take_along_axis(a, pair, axis=-1), -1, 0)
+        for a in (distance, expected - would_expect)
+    )
+    part = np.clip(below / np.where(below == above, 1, below - above), 0, 1)
+    change = passes - would_pass
+    return AtCut(first + part * (second - first), change @ weights, np.abs(change) @ weights)
+
+
+def _totals(items: Items, parameters: np.ndarray, cut: float) -> tuple[np.ndarray, np.ndarray]:
+    """The chance of reaching the cut, and the expected total: (..., fine node) each.
+
+    Lord and Wingersky's recursion gives the distribution of the categorical items' sum.
+    """
+    shape = (*parameters.shape[:-1], len(_FINE.nodes))
+    sums, mean, variance = np.ones((1, *shape)), np.zeros(shape), np.zeros(shape)
+    for batch in items.batches:
+        table = batch.log_probabilities(parameters, _FINE.nodes)
+        if batch.family.continuous:
+            spread, moments = items.spread[batch.items, None], continuous.moments(table)
+            mean += (items.centre[batch.items, None] + spread * moments[0]).sum(axis=-2)
+            variance += (spread**2 * moments[1]).sum(axis=-2)
+            continue
+        for i, points in enumerate(category_points(items, batch).astype(int)):
+            longer = np.zeros((len(sums) + points[-1], *shape))
+            for category, score in enumerate(points):
+                longer[score : score + len(sums)] += sums * np.exp(table[..., i, category, :])
+            sums = longer
+    totals = np.arange(len(sums)).reshape(-1, *[1] * len(shape)) + mean
+    reaches = ndtr((totals - cut) / np.sqrt(variance)) if variance.any() else totals >= cut
+    return (sums * reaches).sum(axis=0), (sums * totals).sum(axis=0)

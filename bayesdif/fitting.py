@@ -1,0 +1,142 @@
+"""The front door: data and options in, a `Fit` out."""
+
+import os
+import secrets
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any, Literal
+
+import jax
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from bayesdif import posterior
+from bayesdif.data.intake import Table, read_responses
+from bayesdif.data.labels import Label
+from bayesdif.data.responses import Responses
+from bayesdif.effects.contrasts import contrasts
+from bayesdif.inference.nuts import StockSampler
+from bayesdif.inference.prepare import affordable_draws, prepare
+from bayesdif.inference.run import sample
+from bayesdif.inference.tuned import TunedSampler
+from bayesdif.model.build import build_model
+from bayesdif.model.priors import Priors
+from bayesdif.model.spec import Spec
+from bayesdif.present.progress import progress_bar
+from bayesdif.result import Fit, announced
+
+Names = Label | Sequence[Label]
+Codes = Names | Mapping[Any, Names]
+
+
+def fit(
+    data: Table,
+    items: Names | None = None,
+    group: Label | None = None,
+    reference: Label | None = None,
+    *,
+    family: str | Mapping[Any, str] | None = None,
+    link: str | Mapping[Any, str] | None = None,
+    anchors: Names | None = None,
+    differ: str | Sequence[str] | None = None,
+    missing: Codes | None = None,
+    wrong: Codes | None = None,
+    categories: Codes | None = None,
+    person: Label | None = None,
+    item: Label | None = None,
+    response: Label | None = None,
+    covariates: Names | None = None,
+    weights: Label | None = None,
+    cluster: Label | None = None,
+    item_features: pd.DataFrame
+    | pd.Series
+    | Mapping[str, Mapping[Any, Label]]
+    | str
+    | os.PathLike[str]
+    | None = None,
+    priors: Priors | Mapping[str, Any] | None = None,
+    bounds: tuple[float, float] | None = None,
+    dmacs_bounds: tuple[float, float] | None = None,
+    certainty: float | None = None,
+    sampler: Literal["tuned", "nuts"] | None = None,
+    chains: int | None = None,
+    min_ess: int | None = None,
+    max_draws: int | None = None,
+    seed: int | None = None,
+    spec: Spec | str | os.PathLike[str] | None = None,
+    progress: bool = True,
+) -> Fit:
+    """Find which items work differently across groups. Positive effects favour the focal group.
+
+    `family`, `link`, `missing`, `wrong` and `categories` take one value for all items, or a
+    mapping from item names or globs to values.
+
+    Args:
+        data: A frame, or the path of a CSV or TSV file.
+        items: Column names or globs. By default, every column without another role.
+        group: The column of group labels.
+        reference: The group that the others are compared with. By default the larger of two;
+            with more, each is compared with the shared parameters.
+        family: "rasch", "1pl", "2pl", "3pl", "4pl", "graded", "pcm", "gpcm", "rsm", "nominal",
+            "spline" or "continuous". By default "2pl" for binary items, else "graded".
+        link: "logit" (the default) or "probit".
+        anchors: Items taken to be free of DIF, "all", or "average" for no DIF on average.
+            By default none are needed.
+        differ: What may differ between groups, of "shift", "slope", "steps", "residual" and
+            "guessing". By default all but guessing.
+        missing: Codes that mean no answer. Name a background column to give it some.
+        wrong: Codes that are scored as the lowest category.
+        categories: The answers, from lowest to highest.
+        person: The ID column. With `item` and `response`, it describes a long table.
+        covariates: Further columns that act on the trait and on the items. "C(name)" marks
+            numbers as categories, and "a*b" adds an interaction.
+        weights: The column of sampling weights.
+        cluster: The column of sampling clusters, such as schools.
+        item_features: Properties of the items that may explain DIF: a frame or CSV with a row per
+            item, or {feature: {item or glob: value}}.
+        priors: Replacements for parts of `Priors`.
+        bounds: Where moderate and large DIF begin, in log-odds. By default (0.426, 0.638).
+        dmacs_bounds: The same for continuous items. By default (0.4, 0.7).
+        certainty: The probability that a verdict other than inconclusive needs. By default 0.9.
+        sampler: "tuned" (the default), or "nuts" for NumPyro's stock NUTS.
+        chains: By default 4. They run on as many cores as there are.
+        min_ess: The bulk effective sample size to reach. By default 400.
+        max_draws: The cap on draws per chain. By default 5,000.
+        seed: The same seed gives the same draws. By default a new one, kept in `fit.spec`.
+        spec: A `Spec` or a TOML file with any of the above. Arguments override it.
+        progress: Whether to show a progress bar in a terminal or notebook.
+
+    Raises:
+        DataError: For unusable data or options, naming the cause and the way out.
+
+    Warns:
+        ConvergenceWarning: If the cap was reached first.
+    """
+    options = {name: value for name, value in locals().items() if name in Spec.model_fields}
+    chosen = Spec.combine(spec, **options)
+    return announced(fit_responses(read_responses(data, chosen), chosen, progress))
+
+
+def audit(
+    data: Table, spec: Spec | str | os.PathLike[str] | None = None, **options: Any
+) -> Responses:
+    """Check and score data as `fit` would with these options, without fitting. Print the result."""
+    return read_responses(data, Spec.combine(spec, **options))
+
+
+def fit_responses(responses: Responses, spec: Spec, progress: bool) -> Fit:
+    """Fit responses that have been read already."""
+    seed = secrets.randbelow(2**31) if spec.seed is None else spec.seed
+    spec = spec.model_copy(update={"seed": seed})
+    # The chains use the cores; more threads within each small matrix product only wait.
+    with jax.enable_x64(True), threadpool_limits(1, "blas"), progress_bar(progress) as report:
+        model = build_model(responses, spec)
+        max_draws = min(spec.max_draws, affordable_draws(model))
+        report("Finding the mode", 0, None)
+        mode, expansion = prepare(model)
+        report("Compiling", 0, None)
+        kind = TunedSampler if spec.sampler == "tuned" else StockSampler
+        sampler = kind(mode, expansion, spec.chains, seed)
+        derive = partial(posterior.reported, mode.model, contrasts(mode.model, responses.reference))
+        run = sample(sampler, derive, spec.chains, max_draws, spec.min_ess, report)
+    return Fit(mode.model, posterior.label(run, mode.model))

@@ -1,0 +1,1 @@
+"""The posterior mode, the samplers and their diagnostics."""

@@ -1,0 +1,41 @@
+"""The coarsest grid on which the likelihood is right, found by trying finer and wider ones."""
+
+import numpy as np
+
+from bayesdif.errors import DataError
+from bayesdif.model.build import Model
+from bayesdif.model.likelihood import pattern_log_probabilities
+from bayesdif.model.patterns import Patterns
+from bayesdif.model.quadrature import Grid, normal_grid
+
+# Few sizes, so that like data share compiled code.
+_SIZES = (20, 24, 28, 32, 40, 48, 56, 64, 80, 96, 128, 160, 192, 256, 320, 400, 512, 640, 800)
+TOLERANCE = 0.05
+"""Of the whole log-likelihood."""
+
+
+def choose_grid(model: Model, patterns: Patterns, cells: np.ndarray, start: Grid | None) -> Grid:
+    """Refine `start` until halving the step or widening the range changes nothing that matters."""
+    # Posterior draws have steeper items than the mode, the more so in small samples.
+    steeper = cells.copy()
+    steeper[:, : model.items.predictors] *= 1 + 3 / np.sqrt(patterns.count.sum())
+
+    def at(nodes: int, limit: float) -> np.ndarray:
+        return pattern_log_probabilities(model, patterns, steeper, normal_grid(nodes, limit))
+
+    def agree(first: np.ndarray, second: np.ndarray) -> bool:
+        # Errors that cancel here need not cancel at the next draw, hence the second sum.
+        error = first - second
+        return max(abs(patterns.count @ error), 3 * np.sqrt(patterns.count @ error**2)) < TOLERANCE
+
+    fewest, limit = (0, 4.75) if start is None else (len(start.nodes), float(start.nodes[-1]))
+    for nodes in (size for size in _SIZES if size >= fewest):
+        while agree(current := at(nodes, limit), at(2 * nodes - 1, limit)):
+            extra = nodes // 6
+            if agree(current, at(nodes + 2 * extra, limit * (1 + 2 * extra / (nodes - 1)))):
+                return normal_grid(nodes, limit)
+            limit *= 1.07
+    raise DataError(
+        f"The items measure so sharply, or some persons lie so far out, that {_SIZES[-1]} points "
+        "do not cover the trait. Look for duplicated items, or outliers in continuous ones."
+    )

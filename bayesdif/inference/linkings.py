@@ -1,0 +1,82 @@
+"""The ways of linking the groups that the data leave open.
+
+Moving a group's mean and all its shifts together leaves the likelihood unchanged; likewise
+its SD and its slope differences. Each point on such a ridge is a *linking*, and puts other
+items near zero. Flipping one item at a time cannot cross between two linkings that rival
+clusters of items support. So the chains start from different ones, and jump between them.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from bayesdif.inference.gaussian import Factor, moments, term_moments
+from bayesdif.model.arrays import Array
+from bayesdif.model.build import Model
+from bayesdif.model.structure import LOG_SD, MEAN
+
+COUNT = 32
+_RIDGES = (("shift", MEAN), ("slope", LOG_SD))
+_SHARES = np.array([0.02, 0.07, 0.15, 0.27, 0.42, 0.6, 0.8, 0.95])
+
+
+class Linkings(NamedTuple):
+    """For each design column and ridge, plausible linkings in their order along it."""
+
+    log_odds: Array
+    """(ridge, column, linking, coefficient): of being in the slab."""
+    concerned: Array
+    """(ridge, column, coefficient): the differences that the ridge moves."""
+
+
+def find_linkings(model: Model, factor: Factor, spike: np.ndarray) -> Linkings:
+    """From the factor with every difference in the slab, and the spike's SDs."""
+    structure = model.structure
+    columns, width = structure.active.shape
+    log_odds = np.zeros((len(_RIDGES), columns, COUNT, width))
+    concerned = np.zeros((len(_RIDGES), columns, width), dtype=bool)
+    mean, covariance = term_moments(factor, structure)
+    spans = [slice(term * width, (term + 1) * width) for term in range(structure.terms)]
+    normals = [(mean[span], covariance[span, span]) for span in spans]
+    outer = factor.draw(np.zeros(structure.size))[: structure.outer_size]
+    normals += zip(*moments(factor.blocks.lower, factor.blocks.centre(outer)), strict=True)
+    for ridge, (kind, handle) in enumerate(_RIDGES):
+        if kind in model.kinds:
+            concerned[ridge] = structure.sparse & (structure.kind[:, model.kinds.index(kind)] > 0)
+        for column, (mean, covariance) in enumerate(normals):
+            if (own := np.flatnonzero(concerned[ridge, column])).size:
+                sds = spike[column, own], structure.slab[column, own]
+                found = _along_ridge(mean, covariance, own, handle, *sds, structure.share)
+                log_odds[ridge, column][:, own] = found
+    return Linkings(log_odds, concerned)
+
+
+def _along_ridge(
+    mean: np.ndarray,
+    covariance: np.ndarray,
+    own: np.ndarray,
+    handle: int,
+    spike: np.ndarray,
+    slab: np.ndarray,
+    share_prior: np.ndarray,
+) -> np.ndarray:
+    """(linking, difference) log-odds, taking the items as independent given the linking."""
+    drift = covariance[own, handle] / np.sqrt(covariance[handle, handle])
+    precision = np.diag(np.linalg.inv(covariance[np.ix_(own, own)] - np.outer(drift, drift)))
+    # Take the slab back out, to leave what the data alone say.
+    variance = 1 / np.maximum(precision - slab**-2, 1e-3)
+    reach = 2 * np.sqrt(len(own))
+    estimate = (mean[own] + np.linspace(-reach, reach, 201)[:, None] * drift) * precision * variance
+
+    def log_density(sd: np.ndarray) -> np.ndarray:
+        return -0.5 * (estimate**2 / (variance + sd**2) + np.log(variance + sd**2))[:, None]
+
+    real = log_density(slab) + np.log(_SHARES)[:, None]
+    trivial = log_density(spike) + np.log1p(-_SHARES)[:, None]
+    prior = (share_prior[0] - 1) * np.log(_SHARES) + (share_prior[1] - 1) * np.log1p(-_SHARES)
+    log_weight = np.logaddexp(real, trivial).sum(axis=-1) + prior + np.log(np.gradient(_SHARES))
+    # Flattened, because these weights are rough and a rival must not be overlooked.
+    cumulative = np.cumsum(softmax(0.6 * log_weight.ravel()))
+    chosen = np.searchsorted(cumulative, (np.arange(COUNT) + 0.5) / COUNT)
+    return np.clip((real - trivial).reshape(-1, len(own))[chosen], -6, 8)

@@ -1,0 +1,82 @@
+"""Sampling until every reported quantity has converged, or until the cap."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesdif.inference.chains import CHUNK, Sampler, in_threads
+from bayesdif.inference.diagnostics import RHAT_BOUND, Convergence, assess
+
+Variables = dict[str, np.ndarray]
+Report = Callable[[str, int, int | None], None]
+"""Takes the stage, the work done, and the work planned if that is known."""
+
+_FIRST_DRAWS = 1600
+_CHUNKS_PER_ROUND = 4
+
+
+class Run(NamedTuple):
+    """Arrays of (chain, draw, ...)."""
+
+    position: np.ndarray
+    statistics: Variables
+    reported: Variables
+    convergence: Convergence
+
+
+def sample(
+    sampler: Sampler,
+    derive: Callable[[np.ndarray], Variables],
+    chains: int,
+    max_draws: int,
+    min_ess: int,
+    report: Report,
+) -> Run:
+    """`derive` maps positions (draw, free parameter) to the quantities that must converge."""
+    sampler.warm_up(lambda: report("Warming up", 0, None))
+    most = max_draws // CHUNK
+    planned, done = min(most, max(4, _FIRST_DRAWS // chains // CHUNK)), 0
+    held: dict[tuple[str, str], np.ndarray] = {}
+    while True:
+        held = {key: _lengthened(array, planned * CHUNK) for key, array in held.items()}
+        while done < planned:
+            report("Sampling", done * CHUNK, planned * CHUNK)
+            count = min(_CHUNKS_PER_ROUND, planned - done)
+            jobs = [(sampler, derive, chain, count) for chain in range(chains)]
+            for chain, results in enumerate(in_threads(lambda job: _advance(*job), jobs)):
+                for key, values in results.items():
+                    if key not in held:
+                        held[key] = np.empty(
+                            (chains, planned * CHUNK, *values.shape[1:]), values.dtype
+                        )
+                    held[key][chain, done * CHUNK : (done + count) * CHUNK] = values
+            done += count
+        report("Checking convergence", done * CHUNK, planned * CHUNK)
+        statistics, reported = (
+            {name: array for (part, name), array in held.items() if part == wanted}
+            for wanted in ("statistics", "reported")
+        )
+        convergence = assess(reported, min_ess)
+        if convergence.converged or planned == most:
+            return Run(held["sampler", "position"], statistics, reported, convergence)
+        # R-hat's excess over 1, and 1 / ESS, both fall in proportion to the draws.
+        short = max((convergence.rhat - 1) / (RHAT_BOUND - 1), min_ess / max(convergence.ess, 1))
+        planned = min(most, int(np.ceil(planned * min(1.15 * short, 2.5))))
+
+
+def _advance(
+    sampler: Sampler, derive: Callable[[np.ndarray], Variables], chain: int, count: int
+) -> dict[tuple[str, str], np.ndarray]:
+    chunks = [sampler.advance(chain) for _ in range(count)]
+    position = np.concatenate([chunk.position for chunk in chunks])
+    results = {("sampler", "position"): position}
+    for name in chunks[0].statistics:
+        results["statistics", name] = np.concatenate([chunk.statistics[name] for chunk in chunks])
+    return results | {("reported", name): values for name, values in derive(position).items()}
+
+
+def _lengthened(array: np.ndarray, draws: int) -> np.ndarray:
+    longer = np.empty((len(array), draws, *array.shape[2:]), array.dtype)
+    longer[:, : array.shape[1]] = array
+    return longer

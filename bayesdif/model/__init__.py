@@ -1,0 +1,1 @@
+"""The spec, item families, the marginal likelihood, priors and the NumPyro program."""

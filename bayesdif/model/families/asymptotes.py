@@ -1,0 +1,42 @@
+"""The three- and four-parameter models: P(1) = c + (u - c) F(slope * trait + d).
+
+The shapes are logit(c) and, for the 4PL, the logit of (u - c) / (1 - c), which keeps u above c.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayesdif.model.arrays import Array, log_sigmoid, namespace
+from bayesdif.model.families.base import Family, Link
+
+
+def log_probabilities(predictor: Array, shapes: Array, link: Link) -> Array:
+    xp = namespace(predictor)
+    guessing, ceiling = shapes[..., :1, None], shapes[..., 1:, None]
+    knows, fails = link.log_cdf(predictor), link.log_cdf(-predictor)
+    if shapes.shape[-1] == 2:
+        fails = xp.logaddexp(fails, knows + log_sigmoid(-ceiling))
+        knows = knows + log_sigmoid(ceiling)
+    no_guess = log_sigmoid(-guessing)
+    right = xp.logaddexp(log_sigmoid(guessing), no_guess + knows)
+    return xp.concatenate([no_guess + fails, right], axis=-2)
+
+
+def _start(proportions: np.ndarray, shapes: list[float]) -> tuple[np.ndarray, np.ndarray]:
+    knows = np.clip((proportions[1:] - 0.18) / 0.82, 0.05, 0.98)
+    return 1.2 * np.log(knows / (1 - knows)), np.array(shapes)
+
+
+THREE_PL = Family(
+    log_probabilities,
+    lambda k: ("guessing",),
+    lambda proportions: _start(proportions, [-1.5]),
+    lambda shapes: 0 * shapes[..., :1],
+    binary=True,
+)
+FOUR_PL = replace(
+    THREE_PL,
+    shape_roles=lambda k: ("guessing", "ceiling"),
+    start=lambda proportions: _start(proportions, [-1.5, 2.75]),
+)

@@ -1,0 +1,59 @@
+"""What an item family is: one function from trait values to category log-probabilities.
+
+An item has a slope and a location, which give its predictor `slope * trait + location`,
+and perhaps shape parameters (threshold gaps, guessing, ...). All are unconstrained reals
+on a logit-like scale, so that group differences add to them and one prior suits all links.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from bayesdif.model.arrays import Array, log_normal_cdf, log_sigmoid
+
+
+class Link(NamedTuple):
+    """A symmetric distribution function."""
+
+    log_cdf: Callable[[Array], Array]
+    scale: float
+    """Internal units per unit of the link's customary metric."""
+
+
+def _log_probit(x: Array) -> Array:
+    return log_normal_cdf(x / LINKS["probit"].scale)
+
+
+LINKS = {"logit": Link(log_sigmoid, 1.0), "probit": Link(_log_probit, 1.702)}
+
+
+def centred_steps(gaps: Array) -> Array:
+    """Offsets that fall by the given gaps and average 0: (..., k) to (..., k + 1)."""
+    below = -np.triu(np.ones((gaps.shape[-1], gaps.shape[-1] + 1)), k=1)
+    return gaps @ (below - below.mean(axis=1, keepdims=True))
+
+
+@dataclass(frozen=True)
+class Family:
+    """An item response function and its parameters. `k` is the number of categories."""
+
+    log_probabilities: Callable[[Array, Array, Link], Array]
+    """Predictors (..., item, predictor, node) and shapes (..., item, shape) to
+    (..., item, category, node)."""
+    shape_roles: Callable[[int], tuple[str, ...]]
+    """For k categories, each shape parameter's name in `Priors`."""
+    start: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+    """Rough locations and shapes from the category proportions."""
+    offsets: Callable[[Array], Array]
+    """Shapes to what each threshold adds to the location: (..., item, threshold)."""
+    slopes: Literal["free", "unit", "common", "per step"] = "free"
+    """`unit` slopes are 1, and a `common` one is estimated for all items that have it."""
+    steps: Literal["cumulative", "adjacent"] = "cumulative"
+    """Whether a step's odds are of k or more against less, or of k against k - 1."""
+    binary: bool = False
+    logit_only: bool = False
+    shared_shape: bool = False
+    continuous: bool = False
+    """If so, the three 'categories' are the log-density's coefficients of 1, y and y^2."""

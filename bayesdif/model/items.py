@@ -1,0 +1,194 @@
+"""The items of a test as one flat parameter vector, and the table that it implies.
+
+The vector holds every predictor's slope, then every predictor's location, then the shapes.
+Items of one family, link and category count form a batch that is computed together.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesdif.data.labels import per_name
+from bayesdif.data.responses import Responses
+from bayesdif.errors import DataError
+from bayesdif.model.arrays import Array, namespace, pytree, static, take
+from bayesdif.model.families import FAMILIES, continuous
+from bayesdif.model.families.base import LINKS, Family
+from bayesdif.model.spec import Spec
+
+
+@pytree
+class Batch:
+    """Items that share a response function. The arrays are positions in the vector."""
+
+    items: Array
+    slopes: Array
+    locations: Array
+    shapes: Array
+    name: str = static()
+    link: str = static()
+    categories: int = static()
+
+    @property
+    def family(self) -> Family:
+        return FAMILIES[self.name]
+
+    @property
+    def scale(self) -> float:
+        """Internal units per customary unit of the slope and the intercepts."""
+        return continuous.SCALE if self.family.continuous else LINKS[self.link].scale
+
+    @property
+    def positions(self) -> np.ndarray:
+        """(item, parameter): all of each item's positions."""
+        return np.concatenate([self.slopes, self.locations, self.shapes], axis=1)
+
+    def log_probabilities(self, parameters: Array, trait: Array) -> Array:
+        """(..., parameter) and (node,) to (..., item, category, node)."""
+        slope, location = take(parameters, self.slopes), take(parameters, self.locations)
+        predictors = slope[..., None] * trait + location[..., None]
+        shapes = take(parameters, self.shapes)
+        return self.family.log_probabilities(predictors, shapes, LINKS[self.link])
+
+    def rows(self, parameters: Array, trait: Array) -> Array:
+        """The coefficients of `Items.features` in the log-likelihood, shaped as above.
+
+        A categorical item has the lowest category's log-probability, then each other
+        category's excess over it, so that complete data need one feature less per item.
+        """
+        table = self.log_probabilities(parameters, trait)
+        if self.family.continuous:
+            return table
+        return table - table[..., :1, :] * (np.arange(self.categories) > 0)[:, None]
+
+
+def table(batches: Sequence[Batch], parameters: Array, trait: Array) -> Array:
+    """All batches' rows: (..., parameter) to (..., row, node)."""
+    parts = [batch.rows(parameters, trait) for batch in batches]
+    flat = [part.reshape(*part.shape[:-3], -1, part.shape[-1]) for part in parts]
+    return namespace(parameters).concatenate(flat, axis=-2)
+
+
+@dataclass(frozen=True, eq=False)
+class Items:
+    """Where each item's parameters are."""
+
+    batches: tuple[Batch, ...]
+    predictors: int
+    roles: np.ndarray
+    """(parameter,): its name in `Priors`."""
+    owner: np.ndarray
+    """(parameter,): its item."""
+    points: tuple[tuple[float, ...], ...]
+    centre: np.ndarray
+    spread: np.ndarray
+    """(item,): what continuous items are standardized by; 0 and 1 for the others."""
+    pooled_sd: np.ndarray
+    """(item,): a continuous item's SD within groups."""
+
+    @property
+    def is_continuous(self) -> np.ndarray:
+        """(item,)."""
+        return np.array([not points for points in self.points])
+
+    def features(self, values: np.ndarray) -> np.ndarray:
+        """(person, item) to (person, row): the factor of each table row; 0 where missing."""
+        parts = []
+        for batch in self.batches:
+            answers = values[:, batch.items, None]
+            if batch.family.continuous:
+                standard = (answers - self.centre[batch.items, None]) / self.spread[
+                    batch.items, None
+                ]
+                part = np.where(np.isnan(answers), 0, standard ** np.arange(3))
+            else:
+                part = (answers == np.arange(batch.categories, dtype=np.float32)).view(np.int8)
+                part[..., :1] = ~np.isnan(answers)
+            parts.append(part.reshape(len(values), -1))
+        return np.concatenate(parts, axis=1)
+
+    def in_item_order(self, parts: Sequence[np.ndarray], axis: int = -1) -> np.ndarray:
+        """Join one array per batch along their item axis, in the items' own order."""
+        order = np.argsort(np.concatenate([batch.items for batch in self.batches]))
+        return np.concatenate(parts, axis=axis).take(order, axis=axis)
+
+
+def lay_out_items(responses: Responses, spec: Spec) -> Items:
+    """Give each item its family and link, and its places in the parameter vector."""
+    kinds = _kinds(responses, spec)
+    widths = [k - 1 if FAMILIES[name].slopes == "per step" else 1 for name, _, k in kinds]
+    shape_roles = [FAMILIES[name].shape_roles(k) for name, _, k in kinds]
+    shape_counts = [len(roles) for roles in shape_roles]
+    predictors = sum(widths)
+    first_slope = np.cumsum([0, *widths])
+    first_shape = 2 * predictors + np.cumsum([0, *shape_counts])
+    batches = []
+    for kind in dict.fromkeys(kinds):
+        items = np.array([i for i, other in enumerate(kinds) if other == kind])
+        slopes = first_slope[items, None] + np.arange(widths[items[0]])
+        shapes = first_shape[items, None] + np.arange(shape_counts[items[0]])
+        batches.append(Batch(items, slopes, slopes + predictors, shapes, *kind))
+    everyone = np.arange(len(kinds))
+    centre, spread, pooled_sd = np.zeros(len(kinds)), np.ones(len(kinds)), np.ones(len(kinds))
+    for i in (i for i in everyone if not responses.points[i]):
+        centre[i], spread[i], pooled_sd[i] = _measurement_scale(responses, i)
+    shapes = [role for roles in shape_roles for role in roles]
+    return Items(
+        batches=tuple(batches),
+        predictors=predictors,
+        roles=np.array(["slope"] * predictors + ["location"] * predictors + shapes),
+        owner=np.concatenate([np.repeat(everyone, n) for n in (widths, widths, shape_counts)]),
+        points=responses.points,
+        centre=centre,
+        spread=spread,
+        pooled_sd=pooled_sd,
+    )
+
+
+def _measurement_scale(responses: Responses, item: int) -> tuple[float, float, float]:
+    given = ~np.isnan(responses.values[:, item])
+    values, group, weights = (
+        responses.values[given, item],
+        responses.group[given],
+        responses.frequency[given],
+    )
+    means = np.bincount(group, weights * values) / np.maximum(np.bincount(group, weights), 1e-300)
+    within = np.sqrt(np.average((values - means[group]) ** 2, weights=weights))
+    if within < 1e-9 * values.std():
+        raise DataError(
+            f"Item '{responses.items[item]}' varies only between groups. Leave it out of items=."
+        )
+    return values.mean(), values.std(), within
+
+
+def _kinds(responses: Responses, spec: Spec) -> list[tuple[str, str, int]]:
+    """Each item's family, link and number of table rows."""
+    known = [*responses.items, *responses.set_aside]
+    families, links = per_name(spec.family, known, "item"), per_name(spec.link, known, "item")
+    kinds = []
+    for i, (item, points) in enumerate(zip(responses.items, responses.points, strict=True)):
+        name, link = families[i] or ("2pl" if len(points) == 2 else "graded"), links[i] or "logit"
+        family = FAMILIES[name]
+        if family.binary and len(points) > 2:
+            raise DataError(
+                f"Item '{item}' has {len(points)} categories, but family '{name}' is for binary "
+                "items. Use 'graded', 'pcm' or 'gpcm' for it, or declare stray codes with missing=."
+            )
+        if family.logit_only and link != "logit":
+            raise DataError(
+                f"Family '{name}' of item '{item}' has no {link} form. Use link='logit'."
+            )
+        kinds.append((name, link, 3 if family.continuous else len(points)))
+    rated = {
+        responses.points[i]: responses.items[i]
+        for i, (name, _, _) in enumerate(kinds)
+        if FAMILIES[name].shared_shape
+    }
+    if len(rated) > 1:
+        first, second = list(rated.values())[:2]
+        raise DataError(
+            f"Items '{first}' and '{second}' use different categories, so they cannot share a "
+            "rating scale. Use family='pcm'."
+        )
+    return kinds

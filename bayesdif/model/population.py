@@ -1,0 +1,190 @@
+"""Who differs from whom: groups and covariates as a design matrix over cells of persons.
+
+A cell is the persons with one group and one set of covariate values. A *term* is a column
+of the design. With two groups the smaller is a term. With more, each group is a *block*: a
+column too, but one that the sampler can treat apart from the other blocks.
+
+The design does not depend on `reference`, which only says how results are reported.
+"""
+
+import itertools
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesdif.data import limits
+from bayesdif.data.covariates import Covariate, parse_terms
+from bayesdif.data.labels import Label
+from bayesdif.data.responses import Responses
+from bayesdif.errors import DataError, counted
+from bayesdif.model.spec import Spec
+
+_MOST_EXACT_VALUES = 100
+_STEPS_PER_SD = 16
+
+
+class Term(NamedTuple):
+    """A covariate's column in the design, and what one unit of it means."""
+
+    variable: str
+    label: str
+    versus: str
+    unit: str
+    values: np.ndarray
+    """(person,): centred."""
+    concerns: np.ndarray
+    """(person,): who is counted in its `n`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Population:
+    """The design. Its columns are the two-group term, the covariate terms, then the blocks."""
+
+    cell: np.ndarray
+    """(person,)."""
+    design: np.ndarray
+    """(cell, column)."""
+    unit: np.ndarray
+    """(cell,): its block, or 0 where there are none."""
+    dense: int
+    """How many columns are terms."""
+    base: int
+    """The largest group, whose trait is standard normal while sampling."""
+    covariates: tuple[Term, ...]
+    profiles: np.ndarray
+    """(group + covariate term, column): each group at average covariates, then the
+    origin with one unit of each covariate term."""
+    origin: np.ndarray
+    """(column,): the reference group or, without one, the average of the groups."""
+    labels: tuple[Label, ...]
+    """The profiles' names."""
+    notes: tuple[str, ...]
+
+    @property
+    def blocks(self) -> int:
+        return self.design.shape[1] - self.dense
+
+    @property
+    def unit_design(self) -> np.ndarray:
+        """(cell, 1 + term): how parameters vary within a block."""
+        return np.column_stack([np.ones(len(self.design)), self.design[:, : self.dense]])
+
+
+def design_population(responses: Responses, spec: Spec) -> Population:
+    """Build the design, refusing terms that others already determine."""
+    notes: list[str] = []
+    terms = _covariate_terms(responses, spec, notes)
+    groups, base = len(responses.groups), int(responses.sizes.argmax())
+    values = np.column_stack([responses.group, *(term.values for term in terms)])
+    if terms:
+        cells, cell = np.unique(values, axis=0, return_inverse=True)
+    else:
+        cells, cell = np.arange(groups)[:, None], responses.group
+    group = cells[:, 0].astype(int)
+    _require_independent(np.eye(groups)[group], cells[:, 1:], terms)
+
+    def columns(membership: np.ndarray, covariates: np.ndarray) -> np.ndarray:
+        if groups > 2:
+            return np.column_stack([covariates, membership])
+        return np.column_stack([np.delete(membership, base, axis=1), covariates])
+
+    origin = (
+        np.eye(groups).mean(axis=0)
+        if responses.reference is None
+        else np.eye(groups)[responses.reference]
+    )
+    membership = np.vstack([np.eye(groups), np.tile(origin, (len(terms) + 1, 1))])
+    steps = np.eye(len(membership), len(terms), k=-groups)
+    profiles = columns(membership, steps)
+    return Population(
+        cell=cell.ravel(),
+        design=columns(np.eye(groups)[group], cells[:, 1:]),
+        unit=group if groups > 2 else np.zeros_like(group),
+        dense=len(terms) + (groups == 2),
+        base=base,
+        covariates=tuple(terms),
+        profiles=profiles[:-1],
+        origin=profiles[-1],
+        labels=(*responses.groups, *(term.label for term in terms)),
+        notes=tuple(notes),
+    )
+
+
+def _covariate_terms(responses: Responses, spec: Spec, notes: list[str]) -> list[Term]:
+    wanted = parse_terms(spec.covariates)[0]
+    main = {each.name: _main_effects(each, responses, notes) for each in responses.covariates}
+    terms = [term for effects in main.values() for term in effects]
+    if interactions := [names for names in wanted if len(names) > 1]:
+        if spec.group is not None:
+            grouping = Covariate(spec.group, responses.group.astype(float), responses.groups)
+            main[spec.group] = _main_effects(grouping, responses, notes, responses.reference)
+        for names in interactions:
+            terms += map(_interaction, itertools.product(*(main[name] for name in names)))
+    for covariate in responses.covariates:
+        absent = np.isnan(covariate.values)
+        if not absent.any():
+            continue
+        notes.append(
+            f"'{covariate.name}' is missing for {counted(absent.sum(), 'person')}. They stay in "
+            "the analysis, with a term of their own."
+        )
+        if not any(np.array_equal(absent, term.concerns) for term in terms):
+            values = absent - np.average(absent, weights=responses.frequency)
+            label = f"{covariate.name} missing"
+            terms.append(Term(covariate.name, label, f"{covariate.name} known", "", values, absent))
+    way_out = "Use fewer levels or interactions."
+    limits.require_at_most(limits.COVARIATE_TERMS, len(terms), "covariate terms", way_out)
+    return terms
+
+
+def _main_effects(
+    covariate: Covariate, responses: Responses, notes: list[str], reference: int | None = None
+) -> list[Term]:
+    """Columns centred on the persons with a value, and 0 for those without."""
+    name, known = covariate.name, ~np.isnan(covariate.values)
+    weights = responses.frequency * known
+
+    def centred(values: np.ndarray) -> np.ndarray:
+        return np.where(known, values - np.average(np.nan_to_num(values), weights=weights), 0)
+
+    if covariate.levels:
+        if reference is None:
+            reference = int(np.bincount(covariate.values[known].astype(int)).argmax())
+        versus = f"{name}={covariate.levels[reference]}"
+        members = {level: covariate.values == i for i, level in enumerate(covariate.levels)}
+        del members[covariate.levels[reference]]
+        return [Term(name, f"{name}={k}", versus, "", centred(m), m) for k, m in members.items()]
+    deviations = centred(covariate.values)
+    sd = float(np.sqrt(np.average(deviations**2, weights=weights)))
+    values = deviations / sd
+    if len(np.unique(values)) > _MOST_EXACT_VALUES:
+        # Persons with equal values share one table of probabilities.
+        values = np.round(values * _STEPS_PER_SD) / _STEPS_PER_SD
+        notes.append(f"Rounded '{name}' to steps of {sd / _STEPS_PER_SD:.3g} (1/16 of its SD).")
+    mean = (covariate.values - deviations)[known][0]
+    return [Term(name, name, f"{name}={mean:.4g}", f"+{sd:.4g} {name} (1 SD)", values, known)]
+
+
+def _interaction(parts: tuple[Term, ...]) -> Term:
+    return Term(
+        variable=":".join(part.variable for part in parts),
+        label=":".join(part.label for part in parts),
+        versus="main effects",
+        unit=" x ".join(part.unit for part in parts if part.unit),
+        values=np.prod([part.values for part in parts], axis=0),
+        concerns=np.all([part.concerns for part in parts], axis=0),
+    )
+
+
+def _require_independent(membership: np.ndarray, covariates: np.ndarray, terms: list[Term]) -> None:
+    if not terms:
+        return
+    columns = np.column_stack([membership, covariates])
+    residual = np.abs(np.diag(np.linalg.qr(columns, mode="r")))[membership.shape[1] :]
+    for position, term in enumerate(terms):
+        if position >= len(residual) or residual[position] < 1e-7:
+            raise DataError(
+                f"The term '{term.label}' is determined by the groups and the terms before it, so "
+                "its effect cannot be told from theirs. Leave it out, or merge sparse levels."
+            )

@@ -1,0 +1,48 @@
+"""The multi-group item response model as a NumPyro program."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpyro
+import numpyro.distributions as dist
+
+from bayesdif.model import items
+from bayesdif.model.arrays import Array
+from bayesdif.model.likelihood import MarginalResponses
+from bayesdif.model.patterns import Tiles
+from bayesdif.model.quadrature import Grid
+from bayesdif.model.structure import Structure
+
+
+def program(structure: Structure, grid: Grid, tiles: Tiles) -> None:
+    """Sites `shared`, `spike`, `share` and `coefficients`, and the observed `responses`.
+
+    The slab indicators are summed out, so any gradient-based sampler runs it.
+    """
+    columns, kinds = len(structure.active), len(structure.spike)
+    shared = _sample("shared", dist.Normal(structure.shared_mean, structure.shared_sd))
+    spike = _sample("spike", dist.Normal().expand((kinds,)))
+    share = _sample("share", dist.Beta(*structure.share).expand((columns, kinds)))
+    in_slab = jnp.where(structure.sparse, share @ structure.kind.T, 0.5)
+    coefficients = _sample(
+        "coefficients",
+        dist.MixtureSameFamily(
+            dist.CategoricalProbs(jnp.stack([1 - in_slab, in_slab], axis=-1)),
+            dist.Normal(0.0, jnp.stack([structure.spike_sd(spike), structure.slab], axis=-1)),
+        ),
+    )
+    numpyro.sample(
+        "responses", responses(structure, grid, tiles, shared, coefficients), obs=tiles.counts
+    )
+
+
+def responses(
+    structure: Structure, grid: Grid, tiles: Tiles, shared: Array, coefficients: Array
+) -> MarginalResponses:
+    """The distribution of the program's observed site."""
+    parameters = structure.cell_parameters(shared, coefficients)
+    return MarginalResponses(items.table(structure.batches, parameters, grid.nodes), grid, tiles)
+
+
+def _sample(name: str, distribution: Any) -> Array:
+    return numpyro.sample(name, distribution.to_event())

@@ -1,0 +1,93 @@
+"""The one validated, immutable description of an analysis, for Python, flags and TOML."""
+
+import os
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import pandas as pd
+from pydantic import BeforeValidator, Field, model_validator
+
+from bayesdif.data.files import read_table
+from bayesdif.data.labels import Label, find, per_name, plain
+from bayesdif.data.options import DataOptions, Names
+from bayesdif.errors import DataError, listing
+from bayesdif.model.families import FAMILIES
+from bayesdif.model.families.base import LINKS
+from bayesdif.model.priors import Priors
+
+DIFFERENCES = ("shift", "slope", "steps", "residual", "guessing")
+ETS_BOUNDS = (0.426, 0.638)
+
+
+def _one_of(choices: Sequence[str]) -> Any:
+    def check(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {str(name): check(choice) for name, choice in value.items()}
+        if isinstance(value, tuple | list):
+            return tuple(map(check, value))
+        if str(value).lower() not in choices:
+            raise ValueError(f"Choose from {listing(choices, 20)}")
+        return str(value).lower()
+
+    return BeforeValidator(check)
+
+
+def _as_features(value: Any) -> Any:
+    if isinstance(value, str | os.PathLike):
+        table = read_table(Path(value), ["item"])
+        value = table.set_index(table.columns[find("item", list(table.columns), "column")])
+    value = value.to_frame(value.name or "feature") if isinstance(value, pd.Series) else value
+    if isinstance(value, pd.DataFrame):
+        value = value.set_index("item") if "item" in value.columns else value
+        if value.index.has_duplicates:
+            raise ValueError(f"Item {value.index[value.index.duplicated()][0]} has several rows")
+        value = value.to_dict()
+    if not (isinstance(value, Mapping) and all(isinstance(v, Mapping) for v in value.values())):
+        raise ValueError("Give a frame with a row per item, or {feature: {item or glob: value}}")
+    return {
+        str(feature): {str(item): plain(v) for item, v in values.items() if not pd.isna(v)}
+        for feature, values in value.items()
+    }
+
+
+class Spec(DataOptions):
+    """Everything that decides a fit. `bayesdif.fit` describes the options."""
+
+    family: Annotated[str | dict[str, str], _one_of(list(FAMILIES))] | None = None
+    link: Annotated[str | dict[str, str], _one_of(list(LINKS))] = "logit"
+    anchors: Names = ()
+    differ: Annotated[Names, _one_of(DIFFERENCES)] = DIFFERENCES[:4]
+    item_features: Annotated[dict[str, dict[str, Label]], BeforeValidator(_as_features)] = {}
+    priors: Priors = Priors()
+    bounds: tuple[float, float] = ETS_BOUNDS
+    dmacs_bounds: tuple[float, float] = (0.4, 0.7)
+    certainty: float = Field(default=0.9, ge=0.5, lt=1)
+    sampler: Literal["tuned", "nuts"] = "tuned"
+    chains: int = Field(default=4, ge=2, le=256)
+    min_ess: int = Field(default=400, ge=400)
+    max_draws: int = Field(default=5000, ge=25, le=1_000_000)
+    seed: int | None = Field(default=None, ge=0)
+
+    @model_validator(mode="after")
+    def _check_bounds(self) -> Self:
+        if not all(0 < low <= high for low, high in (self.bounds, self.dmacs_bounds)):
+            raise ValueError("Bounds are (moderate, large), both positive and in that order")
+        return self
+
+    def is_continuous(self, items: Sequence[Label]) -> list[bool]:
+        families = per_name(self.family, items, "item")
+        return [name is not None and FAMILIES[name].continuous for name in families]
+
+    @classmethod
+    def combine(cls, base: "Spec | str | os.PathLike[str] | None", **options: Any) -> "Spec":
+        """A spec from another or from a TOML file, with the options that are not None on top."""
+        given = {name: value for name, value in options.items() if value is not None}
+        if base is None or isinstance(base, Spec):
+            return cls.parse({**dict(base or {}), **given})
+        try:
+            written = tomllib.loads(Path(base).read_text(encoding="utf-8-sig"))
+        except (OSError, ValueError) as error:
+            raise DataError(f"Cannot read the spec {base}: {error}.") from None
+        return cls.parse({**written, **given})

@@ -1,0 +1,160 @@
+"""From free parameters to each cell's item parameters and trait distribution.
+
+The free parameters are the `shared` item parameters and a row of `coefficients` for each
+column of the design: its item differences, item-feature effects, trait mean and log SD.
+In a cell with trait = mean + sd * z, an item's predictor is
+
+    slope * (mean + sd * z) + location + slope difference * z + shift
+
+so the shift is the difference at the cell's own mean, and the slope difference is per SD
+of its own trait. The likelihood needs only the *standardized* parameters, those on z.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesdif.model.arrays import Array, namespace, pytree, static, take
+from bayesdif.model.items import Batch
+
+MEAN, LOG_SD = -2, -1
+
+
+class Standardized(NamedTuple):
+    """Item parameters on a standard normal z, and the trait = mean + sd * z that it stands for."""
+
+    parameters: Array
+    mean: Array
+    sd: Array
+
+
+@pytree
+class Adjustment:
+    """A linear change of each unit's parameters that gives the likelihood sandwich curvature."""
+
+    centre: Array
+    """(unit, size): the coordinates that stay in place."""
+    matrix: Array
+    """(unit, size, size)."""
+
+
+@pytree
+class Structure:
+    """The model without its data: what is shared, what may differ, and under which prior."""
+
+    batches: tuple[Batch, ...]
+    source: Array
+    multiplier: Array
+    """(parameter,): which shared value each item parameter is, and times what."""
+    shared_mean: Array
+    shared_sd: Array
+    """(shared,): the normal prior."""
+    difference: Array
+    """(parameter,): its coefficient, if `may_differ`."""
+    may_differ: Array
+    features: Array
+    """(coefficient, parameter), or None: what item-feature effects add to the locations."""
+    active: Array
+    """(column, coefficient): 0 for those held at zero, such as anchors."""
+    sparse: Array
+    """(column, coefficient): which have the spike-and-slab prior. The rest have the slab."""
+    slab: Array
+    """(column, coefficient): SDs."""
+    kind: Array
+    """(coefficient, kind): one-hot. Differences of one kind have a share and a spike."""
+    spike: Array
+    widest_spike: Array
+    """(kind,): SDs."""
+    share: Array
+    """The beta prior of the share in the slab."""
+    design: Array
+    """(cell, column)."""
+    membership: Array
+    """(unit, cell): one-hot."""
+    unit_design: Array
+    projection: Array
+    """(cell, 1 + term): a unit's design, and the least-squares weights of a regression on it."""
+    adjustment: Adjustment | None
+    predictors: int = static()
+    terms: int = static()
+    learns_spike: bool = static()
+
+    @property
+    def blocks(self) -> int:
+        return self.active.shape[0] - self.terms
+
+    @property
+    def outer_size(self) -> int:
+        """How many free parameters belong to no block."""
+        return len(self.shared_mean) + self.terms * self.active.shape[1]
+
+    @property
+    def size(self) -> int:
+        return len(self.shared_mean) + self.active.size
+
+    def split(self, position: Array) -> tuple[Array, Array]:
+        """(..., size) to the shared parameters and (..., column, coefficient)."""
+        shared = len(self.shared_mean)
+        coefficients = position[..., shared:].reshape(*position.shape[:-1], *self.active.shape)
+        return position[..., :shared], coefficients
+
+    def standardize(self, shared: Array, coefficients: Array, design: Array) -> Standardized:
+        """The parameters of each row of a design: (..., row, parameter) and (..., row)."""
+        xp, n = namespace(shared, coefficients), self.predictors
+        moved = design @ (coefficients * self.active)
+        mean, sd = moved[..., MEAN:LOG_SD], xp.exp(moved[..., LOG_SD:])
+        common = (take(shared, self.source) * self.multiplier)[..., None, :]
+        own = common + take(moved, self.difference) * self.may_differ
+        if self.features is not None:
+            own = own + moved @ self.features
+        slope = common[..., :n]
+        parts = [
+            own[..., :n] + slope * (sd - 1),
+            own[..., n : 2 * n] + slope * mean,
+            own[..., 2 * n :],
+        ]
+        return Standardized(xp.concatenate(parts, axis=-1), mean[..., 0], sd[..., 0])
+
+    def coordinates(self, cells: Array) -> Array:
+        """Cells' parameters as each unit's regression on its design: (..., unit, size).
+
+        Without covariates these are the groups' own parameters, up to a linear change.
+        """
+        xp = namespace(cells)
+        weights = self.membership[:, None, :] * self.projection.T
+        fitted = weights.reshape(-1, weights.shape[-1]) @ cells
+        return xp.reshape(fitted, (*cells.shape[:-2], len(self.membership), -1))
+
+    def cell_parameters(self, shared: Array, coefficients: Array) -> Array:
+        """What the likelihood is evaluated at: (..., cell, parameter)."""
+        cells = self.standardize(shared, coefficients, self.design).parameters
+        if self.adjustment is None:
+            return cells
+        offset = self.coordinates(cells) - self.adjustment.centre
+        change = (self.adjustment.matrix @ offset[..., None])[..., 0] - offset
+        spread = self.membership.T[:, :, None] * self.unit_design[:, None, :]
+        change = change.reshape(*cells.shape[:-2], -1, cells.shape[-1])
+        return cells + spread.reshape(len(spread), -1) @ change
+
+    def spike_sd(self, logit: Array) -> Array:
+        """(column, coefficient): the spike's SD. Blocks learn theirs, one per kind.
+
+        `logit` (kind,) is standard normal; at 0 the spike has its default width.
+        """
+        xp = namespace(logit, self.spike)
+        fixed = xp.broadcast_to(self.spike, (len(self.active), len(self.spike)))
+        if self.learns_spike:
+            odds = self.spike / (self.widest_spike - self.spike) * xp.exp(1.25 * logit)
+            is_block = (np.arange(len(self.active)) >= self.terms)[:, None]
+            fixed = xp.where(is_block, self.widest_spike * odds / (1 + odds), fixed)
+        return xp.where(self.sparse, fixed @ self.kind.T, self.slab)
+
+
+def rescale(parameters: Array, predictors: int, mean: Array, sd: Array) -> Array:
+    """Item parameters on z as parameters on u, where z = mean + sd * u."""
+    slope, n = parameters[..., :predictors], predictors
+    location = parameters[..., n : 2 * n] + slope * mean[..., None]
+    shapes = np.broadcast_to(
+        parameters[..., 2 * n :], (*location.shape[:-1], parameters.shape[-1] - 2 * n)
+    )
+    return np.concatenate([slope * sd[..., None], location, shapes], axis=-1)

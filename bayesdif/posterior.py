@@ -1,0 +1,129 @@
+"""The reported quantities of each draw, and their labelled form in ArviZ's schema."""
+
+from collections.abc import Callable, Mapping
+from importlib.metadata import version
+
+import numpy as np
+import xarray as xr
+
+from bayesdif.effects.contrasts import Contrasts, compare, on_reported_scale
+from bayesdif.effects.items import NODES, item_effects
+from bayesdif.effects.parameters import DIMENSIONS, customary_parameters
+from bayesdif.effects.total import total_effects
+from bayesdif.inference.chains import in_threads
+from bayesdif.inference.run import Run, Variables
+from bayesdif.model.build import Model
+from bayesdif.model.structure import MEAN, rescale
+
+_PER_GROUP = ("mean", "sd", "signed", "unsigned")
+
+
+def in_pieces(
+    work: Callable[[np.ndarray], Variables],
+    position: np.ndarray,
+    per_draw: int,
+    threads: bool = True,
+) -> Variables:
+    """Apply `work` to a few draws at a time, so that its arrays of `per_draw` values stay small."""
+    pieces = np.array_split(position, min(len(position), 1 + len(position) * per_draw // 50_000))
+    results = in_threads(work, pieces) if threads else list(map(work, pieces))
+    return {name: np.concatenate([result[name] for result in results]) for name in results[0]}
+
+
+def curve_size(model: Model, pairs: Contrasts) -> int:
+    """Values per draw in the item curves of some contrasts."""
+    return len(pairs.profiles) * len(model.items.roles) * len(NODES)
+
+
+def effects_of(
+    model: Model, pairs: Contrasts, bundle: np.ndarray, position: np.ndarray
+) -> Variables:
+    """Item effects (draw, contrast, item) and the bundle's total effects (draw, contrast)."""
+    effects = item_effects(model.items, *compare(model, position, pairs))
+    signed, unsigned = total_effects(effects.score_curve, bundle)
+    by_item = {"effect": effects.effect, "size": effects.size, "points": effects.points}
+    by_item = {name: np.where(pairs.given, values, np.nan) for name, values in by_item.items()}
+    return by_item | {"signed": signed, "unsigned": unsigned}
+
+
+def reported(model: Model, pairs: Contrasts, position: np.ndarray) -> Variables:
+    """All that a fit reports, (draw, profile, ...). The reference's own effects are 0."""
+    profiles, everything = model.population.profiles, np.ones(len(model.anchors), dtype=bool)
+    at = on_reported_scale(model, position, profiles)
+    parameters = rescale(at.parameters, model.items.predictors, -at.mean / at.sd, 1 / at.sd)
+    variables = customary_parameters(model.items, parameters)
+    groups, items = np.nonzero(model.responses.answered == 0)
+    for values in variables.values():
+        values[:, groups, items] = np.nan
+    variables |= {"mean": at.mean, "sd": at.sd}
+    effects = in_pieces(
+        lambda piece: effects_of(model, pairs, everything, piece),
+        position,
+        curve_size(model, pairs),
+        threads=False,
+    )
+    if model.features:
+        coefficients = model.structure.split(position)[1] * model.structure.active
+        effects["feature_effect"] = (pairs.focal - pairs.baseline) @ coefficients[
+            ..., MEAN - len(model.features) : MEAN
+        ]
+    for name, values in effects.items():
+        variables[name] = np.zeros((len(position), len(profiles), *values.shape[2:]))
+        variables[name][:, pairs.profiles] = values
+    for name in ("effect", "size", "points"):
+        variables[name][:, groups, items] = np.nan
+    return variables
+
+
+def label(run: Run, model: Model) -> xr.DataTree:
+    """The draws with named dimensions. The `sampler` group holds the free parameters."""
+
+    def dimensions(name: str) -> tuple[str, ...]:
+        if name in _PER_GROUP:
+            return ("group",)
+        return (
+            ("group", "feature")
+            if name == "feature_effect"
+            else ("group", "item", *DIMENSIONS.get(name, ()))
+        )
+
+    def dataset(
+        variables: Mapping[str, np.ndarray], further: Callable[[str], tuple[str, ...]]
+    ) -> xr.Dataset:
+        made = xr.Dataset({k: (("chain", "draw", *further(k)), v) for k, v in variables.items()})
+        numbered = {name: np.arange(made.sizes[name]) for name in ("chain", "draw")}
+        numbered |= {
+            name: 1 + np.arange(made.sizes[name]) for name in ("step", "knot") if name in made.dims
+        }
+        return made.assign_coords(numbered)
+
+    posterior = dataset(run.reported, dimensions).assign_coords(coordinates(model))
+    posterior.attrs = run.convergence._asdict() | {
+        "converged": int(run.convergence.converged),
+        "inference_library": "bayesdif",
+        "inference_library_version": version("bayesdif"),
+    }
+    return xr.DataTree.from_dict(
+        {
+            "posterior": posterior,
+            "sample_stats": dataset(run.statistics, lambda name: ()),
+            "sampler": dataset({"position": run.position}, lambda name: ("parameter",)),
+        }
+    )
+
+
+def coordinates(model: Model) -> dict[str, np.ndarray]:
+    """Groups and items under their own labels."""
+    labels = {"group": model.population.labels, "item": model.responses.items}
+    if model.features:
+        labels["feature"] = tuple(f"{each.name}: {each.contrast}" for each in model.features)
+    return {
+        name: np.array(values, dtype=None if len(set(map(type, values))) == 1 else object)
+        for name, values in labels.items()
+    }
+
+
+def pooled(draws: xr.DataTree, name: str, group: str = "posterior") -> np.ndarray:
+    """A variable with its chains end to end: (draw, ...)."""
+    values = draws[group][name].to_numpy()
+    return values.reshape(-1, *values.shape[2:])

@@ -1,0 +1,63 @@
+"""Writing files so that a failure loses nothing, and users' text stays text."""
+
+import os
+import secrets
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from bayesdif.errors import DataError
+
+_RESULTS = ("dif.csv", "impact.csv", "dtf.csv", "summary.txt", "fit.nc")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A temporary path that takes the place of `path` once it has been written whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{secrets.token_hex(4)}.{path.name}")
+    try:
+        yield temporary
+        with temporary.open("rb+") as written:
+            os.fsync(written.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+
+    def as_text(value: Any) -> Any:
+        return (
+            f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
+        )
+
+    texts = [name for name, kind in table.dtypes.items() if not pd.api.types.is_numeric_dtype(kind)]
+    safe = table.assign(**{str(name): table[name].map(as_text) for name in texts})
+    with replacing(path) as temporary:
+        safe.to_csv(temporary, index=False, sep="\t" if ".tsv" in path.suffixes else ",")
+
+
+def require_writable(folder: Path, source: Path) -> None:
+    """Find out before a long fit that its results could not be kept, or would replace its data."""
+    if source.resolve() in [(folder / name).resolve() for name in _RESULTS]:
+        raise DataError(f"The results would overwrite {source}. Choose another --out.")
+    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not (existing.is_dir() and os.access(existing, os.W_OK)):
+        raise DataError(f"Cannot write to {folder}: {existing} is not a writable folder.")
+
+
+def write_results(
+    folder: Path, tables: Mapping[str, pd.DataFrame], summary: str, save: Callable[[Path], None]
+) -> None:
+    """Replace earlier results only once all the new ones have been written."""
+    with ExitStack() as stack:
+        staged = {name: stack.enter_context(replacing(folder / name)) for name in _RESULTS}
+        for name, table in tables.items():
+            write_csv(table, staged[f"{name}.csv"])
+        staged["summary.txt"].write_text(summary + "\n", encoding="utf-8")
+        save(staged["fit.nc"])

@@ -1,0 +1,223 @@
+"""A fit's findings in a few sentences, for terminals and notebooks."""
+
+import html
+import textwrap
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayesdif.errors import counted, listing
+from bayesdif.inference.diagnostics import RHAT_BOUND, Convergence
+from bayesdif.model.build import Model
+
+_MOST_ROWS = 60
+_MOST_CONTRASTS = 3
+_HANGS = 0.7
+"""The linking range, as a share of the negligible bound, past which it can turn verdicts."""
+
+
+class Findings(NamedTuple):
+    """What a summary is written from."""
+
+    model: Model
+    convergence: Convergence
+    shape: tuple[int, int]
+    """Chains, and draws in each."""
+    divergences: int
+    dif: pd.DataFrame
+    impact: pd.DataFrame
+    dtf: pd.DataFrame
+    features: pd.DataFrame | None
+    linking_range: np.ndarray
+    """(contrast,), in units of the negligible bound."""
+
+
+def not_converged(convergence: Convergence) -> str:
+    return (
+        f"NOT CONVERGED: R-hat is up to {convergence.rhat:.3f} (for {convergence.worst}; it must be "
+        f"under {RHAT_BOUND}) and bulk ESS as low as {convergence.ess:,.0f}. Do not rely on these "
+        "numbers. Raise max_draws, or give anchors if the answer hangs on the linking."
+    )
+
+
+def wrapped(paragraph: str, indent: str = "") -> str:
+    return textwrap.fill(paragraph, 100, subsequent_indent=indent, break_on_hyphens=False)
+
+
+def as_text(findings: Findings) -> str:
+    caption, table = _table(findings.dif)
+    notes = [wrapped(f"- {note}", "  ") for note in _notes(findings.model)]
+    parts = [
+        *map(wrapped, _paragraphs(findings)),
+        "\n".join(notes),
+        caption,
+        table.to_string(index=False),
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def as_html(findings: Findings) -> str:
+    caption, table = _table(findings.dif)
+    paragraphs = "".join(
+        f"<p>{html.escape(text)}</p>" for text in (*_paragraphs(findings), caption) if text
+    )
+    notes = "".join(f"<li>{html.escape(note)}</li>" for note in _notes(findings.model))
+    # The classes keep notebooks from reading a $ in a label as mathematics.
+    body = f"{paragraphs}<ul>{notes}</ul>{table.to_html(index=False, escape=True, border=0)}"
+    return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
+
+
+def _paragraphs(findings: Findings) -> Iterator[str]:
+    if not findings.convergence.converged:
+        yield not_converged(findings.convergence)
+    yield _setting(findings.model)
+    yield " ".join(_items(findings))
+    yield " ".join(_groups(findings))
+    yield " ".join(_basis(findings))
+
+
+def _setting(model: Model) -> str:
+    responses = model.responses
+    families = listing(
+        dict.fromkeys(b.name + " probit" * (b.link == "probit") for b in model.items.batches)
+    )
+    text = f"{counted(len(responses.items), 'item')} ({families}), {counted(len(responses.group), 'person')}."
+    named = [
+        f"{group} ({size:,})" for group, size in zip(responses.groups, responses.sizes, strict=True)
+    ]
+    if responses.reference is None:
+        text += f" Each of the {len(named)} groups in '{model.spec.group}' is compared with the shared parameters."
+    elif len(named) > 1:
+        reference = named.pop(responses.reference)
+        text += f" By '{model.spec.group}': {listing(named)} against the reference, {reference}."
+    if terms := model.population.covariates:
+        units = (f"{term.label} (per {term.unit})" if term.unit else term.label for term in terms)
+        text += f" Covariate terms: {listing(units, 12)}; each effect holds the others at their averages."
+    one_focal = len(named) == 1 and len(responses.groups) == 2 and not terms
+    focal = responses.groups[responses.reference == 0] if one_focal else "the row's group"
+    return f"{text} Positive effects favour {focal}."
+
+
+def _items(findings: Findings) -> Iterator[str]:
+    dif, model = findings.dif, findings.model
+    tested = dif.loc[dif["kind"] != "anchor"]
+    flagged = tested.loc[tested["flagged"]].sort_values("size", ascending=False)
+    single = len(findings.dtf) == 1
+    if tested.empty:
+        yield "Every item is an anchor, so no DIF was looked for."
+        return
+    what = "items" if single else "item comparisons"
+    if flagged.empty:
+        yield f"None of the {len(tested):,} {what} is flagged for DIF."
+    else:
+        names = [
+            f"{row['item']}{'' if single else ' in ' + str(row['group'])} "
+            f"({row['effect']:+.2f}{', nonuniform' * (row['kind'] == 'nonuniform')})"
+            for _, row in flagged.iterrows()
+        ]
+        yield f"Flagged as more likely than not to have DIF that matters, {len(flagged):,} of {len(tested):,} {what}: {listing(names)}."
+    counts = tested["verdict"].value_counts()
+    order = ("large", "moderate", "negligible", "inconclusive", "not given")
+    yield f"Verdicts: {listing(f'{counts[name]:,} {name}' for name in order if name in counts)}."
+    if "inconclusive" in counts:
+        yield f"Inconclusive means that the data cannot say with {model.spec.certainty:.0%} certainty."
+    for _, row in (
+        () if findings.features is None else findings.features.head(_MOST_CONTRASTS).iterrows()
+    ):
+        yield f"For {row['group']}, {row['feature']} ({row['contrast']}) adds {_ranged(row, 'effect')} to the effect."
+
+
+def _groups(findings: Findings) -> Iterator[str]:
+    responses, impact = findings.model.responses, findings.impact
+    if len(findings.dtf) > _MOST_CONTRASTS:
+        groups = impact.head(len(responses.groups)).sort_values("mean")
+        if len(groups) > 1:
+            low, high = (
+                f"{_ranged(row, 'mean')} for {row['group']}"
+                for row in (groups.iloc[0], groups.iloc[-1])
+            )
+            yield f"Trait means run from {low} to {high}."
+        row = findings.dtf.iloc[int(np.abs(findings.dtf["signed"].to_numpy()).argmax())]
+        yield f"DIF moves the total score most for {row['group']}: {_ranged(row, 'signed')} points."
+        return
+    others = impact.loc[impact.index != responses.reference]
+    for (_, trait), (_, total) in zip(others.iterrows(), findings.dtf.iterrows(), strict=True):
+        yield f"The trait mean of {trait['group']} is {_ranged(trait, 'mean')}."
+        gap = "" if np.isnan(total["gap"]) else f"; the observed gap is {total['gap']:+.2f}"
+        yield f"At equal trait, DIF moves its total score by {_ranged(total, 'signed')} points{gap}."
+
+
+def _basis(findings: Findings) -> Iterator[str]:
+    model, convergence = findings.model, findings.convergence
+    if model.anchors.any():
+        anchors = (
+            item
+            for item, anchor in zip(model.responses.items, model.anchors, strict=True)
+            if anchor
+        )
+        yield f"The scale is set by the anchors ({listing(anchors)}), assumed free of DIF and not tested."
+    elif model.spec.anchors:
+        yield "The scale is set by assuming that DIF is about zero on average."
+    else:
+        yield "The scale is set by assuming that most items have only trivial DIF."
+        if (loose := findings.dtf.loc[findings.linking_range > _HANGS, "group"]).size:
+            yield (
+                f"The answer hangs on the linking for {listing(loose)}: the data leave open which "
+                "items those are, and other choices move all effects together. See fit.sensitivity()."
+            )
+    if convergence.converged:
+        yield (
+            f"Converged: R-hat at most {convergence.rhat:.3f}, bulk ESS at least {convergence.ess:,.0f} "
+            f"({findings.shape[0]} chains of {findings.shape[1]:,} draws, seed {model.spec.seed})."
+        )
+    if findings.divergences:
+        yield f"NUTS had {counted(findings.divergences, 'divergent transition')}."
+
+
+def _notes(model: Model) -> Iterator[str]:
+    responses = model.responses
+    yield from responses.notes
+    yield from model.population.notes
+    tied = [
+        i
+        for batch in model.items.batches
+        if batch.family.slopes in ("unit", "common")
+        for i in batch.items
+    ]
+    if turned := [responses.items[i] for i in tied if model.keying[i] < 0]:
+        yield f"Fitted with the sign of the slope turned, as reverse-keyed: {listing(turned)}."
+    if responses.weights is not None:
+        yield f"Weighted by '{model.spec.weights}' within groups: worth {responses.frequency.sum():,.0f} equally weighted persons."
+    if responses.clusters is not None:
+        fewest = min(len(np.unique(responses.clusters[rows])) for rows in responses.members)
+        rough = f" With only {fewest} in a group, they are rough." * (fewest < 20)
+        yield f"Intervals allow for the clusters in '{model.spec.cluster}'.{rough}"
+
+
+def _table(dif: pd.DataFrame) -> tuple[str, pd.DataFrame]:
+    caption = ""
+    if len(dif) > _MOST_ROWS:
+        caption = f"The {_MOST_ROWS // 2} largest of {len(dif):,} rows; fit.dif() has them all."
+        dif = dif.nlargest(_MOST_ROWS // 2, "size")
+
+    def shown(name: str, form: str) -> list[str]:
+        return ["" if np.isnan(value) else format(value, form) for value in dif[name]]
+
+    ends = zip(shown("effect_low", "+z.2f"), shown("effect_high", "+z.2f"), strict=True)
+    table = dif.loc[:, ["item", "group", "n"]].assign(
+        effect=shown("effect", "+z.2f"),
+        interval=[low and f"{low} to {high}" for low, high in ends],
+        points=shown("points", "+z.3f"),
+        size=shown("size", ".2f"),
+        p_dif=shown("p_dif", ".2f"),
+        verdict=dif["verdict"].where(dif["kind"] != "anchor", "(anchor)"),
+        flagged=np.where(dif["flagged"], dif["kind"], ""),
+        favours=dif["favours"],
+    )
+    return caption, table.rename(columns={"interval": "95% interval"})
+
+
+def _ranged(row: Any, name: str) -> str:
+    return f"{row[name]:+z.2f} ({row[name + '_low']:+z.2f} to {row[name + '_high']:+z.2f})"

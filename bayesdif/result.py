@@ -1,0 +1,287 @@
+"""`Fit`: a thin, immutable front for the posterior."""
+
+import os
+import warnings
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesdif import posterior, storage, tables
+from bayesdif.data.labels import Label, find, select
+from bayesdif.data.responses import Responses
+from bayesdif.effects import decisions
+from bayesdif.effects.contrasts import SHARED, Contrasts, compare, contrasts
+from bayesdif.effects.persons import person_scores
+from bayesdif.effects.total import cut_effects
+from bayesdif.errors import ConvergenceWarning, DataError
+from bayesdif.inference.diagnostics import Convergence
+from bayesdif.inference.run import Variables
+from bayesdif.model.build import Model
+from bayesdif.model.priors import Priors
+from bayesdif.model.spec import Spec
+from bayesdif.present import text
+
+_CUT_DRAWS = 400
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """A fitted model. Positive effects favour the focal group, and intervals are 95%.
+
+    Every table has a `converged` column. `docs/results.md` describes the others.
+    """
+
+    model: Model
+    draws: xr.DataTree
+    """In ArviZ's schema."""
+
+    @property
+    def spec(self) -> Spec:
+        """The options, with the seed that was used."""
+        return self.model.spec
+
+    @property
+    def priors(self) -> Priors:
+        return self.model.spec.priors
+
+    @property
+    def audit(self) -> Responses:
+        """The data as analysed. Printing it lists what was left out and what is thin."""
+        return self.model.responses
+
+    @property
+    def convergence(self) -> Convergence:
+        """The largest R-hat and the smallest bulk ESS among the reported quantities."""
+        kept = self.draws["posterior"].attrs
+        return Convergence(
+            bool(kept["converged"]), float(kept["rhat"]), float(kept["ess"]), kept["worst"]
+        )
+
+    @property
+    def converged(self) -> bool:
+        return self.convergence.converged
+
+    def dif(self, versus: Label | None = None) -> pd.DataFrame:
+        """A row per item and focal group or covariate term.
+
+        `effect` is the difference in log-odds at equal trait, averaged over the focal trait
+        distribution; `size` is its root mean square; `points` is the difference in expected
+        score. `p_dif` is the probability that `size` is past the negligible bound.
+
+        `versus` compares the other groups with any one group, or with "shared".
+        """
+        if versus is None:
+            return self._dif.copy()
+        pairs = self._pairs(versus)
+        return self._marked(
+            tables.dif_table(self.model, pairs, self._effects(pairs), self._position)
+        )
+
+    def steps(self, versus: Label | None = None) -> pd.DataFrame:
+        """Which steps of the ordered items differ: `effect` for reaching each `score`.
+
+        `beyond_shift` is the step's effect minus the mean over the item's steps.
+        """
+        return self._marked(tables.steps_table(self.model, self._pairs(versus), self._position))
+
+    def impact(self) -> pd.DataFrame:
+        """Each group's trait mean, SD and rank (1 is highest), with the linking's uncertainty.
+
+        The reference, or else the average group, has mean 0. A covariate term's row gives
+        the mean and SD one unit of it away from there.
+        """
+        return self._marked(
+            tables.impact_table(self.model, self._pooled("mean"), self._pooled("sd"))
+        )
+
+    def dtf(
+        self, items: Any = None, cut: float | None = None, versus: Label | None = None
+    ) -> pd.DataFrame:
+        """What the DIF of all items, or of a bundle (names or globs), does to the total score.
+
+        `signed` and `unsigned` are the mean and the mean absolute difference in expected total
+        at equal trait, in points. `gap` is the observed difference in mean total, and `share`
+        the part of it that is DIF. With `cut`, the lowest passing total on the whole test in the
+        data's own codes, it adds the effect there and the share of the focal group reclassified.
+        """
+        pairs, bundle = self._pairs(versus), self._bundle(items)
+        draws = self._effects(pairs, bundle)
+        if cut is not None:
+            draws |= self._at_cut(pairs, bundle, cut)
+        return self._marked(tables.dtf_table(self.model, pairs, bundle, draws))
+
+    def between_groups(self) -> pd.DataFrame:
+        """Each item's SD of `effect` over the groups."""
+        groups = len(self.audit.groups)
+        if groups < 2:
+            raise DataError("This fit has no groups. Fit it with group=.")
+        effect = (
+            self._effects(contrasts(self.model, None, covariates=False))["effect"]
+            if groups > 2
+            else self._pooled("effect")[:, :groups]
+        )
+        return self._marked(tables.spread_table(self.model, effect))
+
+    def feature_effects(self) -> pd.DataFrame:
+        """How much `effect` changes with each item feature, in log-odds."""
+        if not self.model.features:
+            raise DataError("This fit has no item features. Fit it with item_features=.")
+        effect = self._pooled("feature_effect")[:, self._default.profiles]
+        return self._marked(tables.features_table(self.model, self._default, effect))
+
+    def parameters(
+        self, form: Literal["slope-intercept", "abc"] = "slope-intercept"
+    ) -> pd.DataFrame:
+        """Each group's item parameters. In "abc" form, b = -intercept / slope."""
+        if form not in ("slope-intercept", "abc"):
+            raise DataError(f"There is no form '{form}'. Choose 'slope-intercept' or 'abc'.")
+        wanted = ("slope", "step_slope", "intercept", "guessing", "ceiling", "bend", "residual_sd")
+        draws = {name: self._pooled(name) for name in wanted if name in self.draws["posterior"]}
+        return self._marked(tables.parameters_table(self.model, draws, form))
+
+    def scores(self, plausible_values: int = 5, seed: int | None = None) -> pd.DataFrame:
+        """Each person's `eap`, its `sd`, and plausible values `pv1`, ..., in the input's row order.
+
+        They use the person's own group's items and trait distribution. Rows that were left out
+        are NaN.
+        """
+        if not 0 <= plausible_values <= 1000:
+            raise DataError(f"plausible_values is {plausible_values}; choose from 0 to 1000.")
+        generator = np.random.default_rng(self.spec.seed if seed is None else seed)
+        scores = person_scores(self.model, self._position, plausible_values, generator)
+        values = np.full((len(self.audit.index), 2 + plausible_values), np.nan)
+        values[self.audit.rows] = np.column_stack(scores)
+        names = ["eap", "sd", *(f"pv{k + 1}" for k in range(plausible_values))]
+        return self._marked(pd.DataFrame(values, index=self.audit.index, columns=names))
+
+    def sensitivity(self, anchors: dict[str, Any] | None = None, progress: bool = True) -> Any:
+        """Refit under other defensible identifications, and compare: see `Sensitivity`.
+
+        `anchors` adds named anchor sets of your own, each a list of names or globs.
+        """
+        from bayesdif.sensitivity import analyse  # It refits, so it comes after this module.
+
+        return analyse(self, anchors or {}, progress)
+
+    def to_arviz(self) -> Any:
+        """The draws as the installed ArviZ takes them."""
+        import arviz  # Slow to import, and needed nowhere else.
+
+        copy = self.draws.copy()
+        return copy if int(arviz.__version__.split(".")[0]) else arviz.from_datatree(copy)  # pyright: ignore
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a netCDF file for `bayesdif.load`. It holds the persons' responses."""
+        storage.save(Path(path).expanduser(), self.model, self.draws)
+
+    def __repr__(self) -> str:
+        return text.as_text(self._findings)
+
+    def _repr_html_(self) -> str:
+        return text.as_html(self._findings)
+
+    @cached_property
+    def _findings(self) -> text.Findings:
+        effect = self._pooled("effect")[:, self._default.profiles]
+        return text.Findings(
+            model=self.model,
+            convergence=self.convergence,
+            shape=(self.draws["posterior"].sizes["chain"], self.draws["posterior"].sizes["draw"]),
+            divergences=int(self.draws["sample_stats"].get("diverging", xr.DataArray(0)).sum()),
+            dif=self._dif,
+            impact=self.impact(),
+            dtf=self.dtf(),
+            features=self.feature_effects() if self.model.features else None,
+            linking_range=decisions.linking_range(
+                effect / tables.item_bounds(self.model)[0], self._default.given
+            ),
+        )
+
+    @cached_property
+    def _default(self) -> Contrasts:
+        return contrasts(self.model, self.audit.reference)
+
+    @cached_property
+    def _dif(self) -> pd.DataFrame:
+        effects = self._effects(self._default)
+        return self._marked(tables.dif_table(self.model, self._default, effects, self._position))
+
+    @property
+    def _position(self) -> np.ndarray:
+        return posterior.pooled(self.draws, "position", "sampler")
+
+    def _pooled(self, name: str) -> np.ndarray:
+        return posterior.pooled(self.draws, name)
+
+    def _pairs(self, versus: Label | None) -> Contrasts:
+        if versus is None:
+            return self._default
+        groups = self.audit.groups
+        if len(groups) < 2:
+            raise DataError("This fit has no groups to compare. Fit it with group=.")
+        reference = find(
+            versus,
+            [*groups, SHARED] if len(groups) > 2 and SHARED not in groups else groups,
+            "group",
+        )
+        return contrasts(
+            self.model, reference if reference < len(groups) else None, covariates=False
+        )
+
+    def _bundle(self, items: Any) -> np.ndarray:
+        everything = np.arange(len(self.audit.items))
+        names = ["*"] if items is None else [items] if isinstance(items, str | int) else list(items)
+        bundle = np.isin(
+            everything, select(names, [*self.audit.items, *self.audit.set_aside], "item")
+        )
+        if not bundle.any():
+            raise DataError("The bundle has no item that was fitted. Name at least one in items=.")
+        return bundle
+
+    def _effects(self, pairs: Contrasts, bundle: np.ndarray | None = None) -> Variables:
+        bundle = self._bundle(None) if bundle is None else bundle
+        if pairs is self._default and bundle.all():
+            names = ("effect", "size", "points", "signed", "unsigned")
+            return {name: self._pooled(name)[:, pairs.profiles] for name in names}
+        work = partial(posterior.effects_of, self.model, pairs, bundle)
+        return posterior.in_pieces(work, self._position, posterior.curve_size(self.model, pairs))
+
+    def _at_cut(self, pairs: Contrasts, bundle: np.ndarray, cut: float) -> Variables:
+        items, audit = self.model.items, self.audit
+        offset = sum(audit.lowest) + audit.set_aside_score
+        low, high = (
+            offset + sum(p[end] if p else sign * np.inf for p in items.points)
+            for end, sign in ((0, -1), (-1, 1))
+        )
+        if not low < cut <= high:
+            raise DataError(
+                f"The cut {cut} must be above {low:g} and at most {high:g}, the range of totals."
+            )
+
+        def work(piece: np.ndarray) -> Variables:
+            focal, baseline = compare(self.model, piece, pairs)
+            fair = np.where(bundle[items.owner], baseline, focal)
+            return cut_effects(items, focal, fair, cut - offset)._asdict()
+
+        thinned = self._position[:: max(1, len(self._position) // _CUT_DRAWS)]
+        return posterior.in_pieces(work, thinned, 3 * posterior.curve_size(self.model, pairs))
+
+    def _marked(self, table: pd.DataFrame) -> pd.DataFrame:
+        return table.assign(converged=self.converged)
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    """Open a fit that `Fit.save` wrote, with this release or any earlier one."""
+    return announced(Fit(*storage.load(Path(path).expanduser())))
+
+
+def announced(fit: Fit) -> Fit:
+    """The fit, after a warning if it has not converged."""
+    if not fit.converged:
+        warnings.warn(text.not_converged(fit.convergence), ConvergenceWarning, stacklevel=3)
+    return fit

@@ -1,0 +1,233 @@
+"""Draws, summarized as the tables that a fit shows. Intervals are central and 95%."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesdif.effects import decisions
+from bayesdif.effects.contrasts import Contrasts, compare
+from bayesdif.effects.items import shift_information, step_effects
+from bayesdif.inference.run import Variables
+from bayesdif.model.build import Model
+from bayesdif.posterior import curve_size, in_pieces
+
+Columns = dict[str, Any]
+
+
+def interval(name: str, draws: np.ndarray, median: bool = False) -> Columns:
+    """The posterior mean and interval of (draw, ...)."""
+    low, middle, high = np.quantile(draws, [0.025, 0.5, 0.975], axis=0)
+    return {
+        name: middle if median else draws.mean(axis=0),
+        f"{name}_low": low,
+        f"{name}_high": high,
+    }
+
+
+def table(columns: Columns) -> pd.DataFrame:
+    """A row for each entry of columns that broadcast against one another."""
+    arrays = np.broadcast_arrays(*columns.values())
+    return pd.DataFrame(
+        {k: v.ravel() for k, v in zip(columns, arrays, strict=True)}
+    ).infer_objects()
+
+
+def labels(values: Any) -> np.ndarray:
+    """Labels as an array that keeps their types."""
+    return np.array(list(values), dtype=object)
+
+
+def contrast_columns(model: Model, pairs: Contrasts, axes: int = 0) -> Columns:
+    """What each row compares, with `axes` more axes to broadcast along."""
+    groups, terms = len(model.responses.groups), model.population.covariates
+    columns = {
+        "group": labels(model.population.labels)[pairs.profiles],
+        "versus": labels(pairs.versus),
+    }
+    if terms:
+        columns["term"] = labels([model.spec.group] * groups + [t.variable for t in terms])[
+            pairs.profiles
+        ]
+        columns["unit"] = labels([""] * groups + [t.unit for t in terms])[pairs.profiles]
+    return {name: values.reshape(-1, *[1] * axes) for name, values in columns.items()}
+
+
+def item_bounds(model: Model) -> np.ndarray:
+    """(2, item): where moderate and large begin."""
+    return np.where(
+        model.items.is_continuous[:, None], model.spec.dmacs_bounds, model.spec.bounds
+    ).T
+
+
+def dif_table(
+    model: Model, pairs: Contrasts, draws: Variables, position: np.ndarray
+) -> pd.DataFrame:
+    """`draws` holds effect, size and points, (draw, contrast, item)."""
+    focal = compare(model, position.mean(axis=0, keepdims=True), pairs)[0][0]
+    error = np.maximum(shift_information(model.items, focal) * pairs.effective_n, 1e-12) ** -0.5
+    decided = decisions.decide(
+        draws["effect"], draws["size"], item_bounds(model), error, model.spec.certainty
+    )
+    for name in (name for name in decided if name.startswith("p_")):
+        defined = pairs.given & ~(model.items.is_continuous & name.startswith("p_ets"))
+        decided[name] = np.where(defined, decided[name], np.nan)
+    decided["kind"] = np.where(model.anchors, "anchor", decided["kind"])
+    decided["verdict"] = np.where(pairs.given, decided["verdict"], decisions.NOT_GIVEN)
+    who = contrast_columns(model, pairs, axes=1)
+    side = np.where(draws["effect"].mean(axis=0) > 0, who["group"], who["versus"])
+    # Curves that cross favour nobody throughout.
+    clear = decided["flagged"] & (np.abs(decided["p_positive"] - 0.5) > 0.25)
+    clear &= (decided["kind"] == "uniform") | (
+        np.abs(draws["effect"].mean(axis=0)) > item_bounds(model)[0]
+    )
+    columns = {"item": labels(model.responses.items), **who, "n": pairs.n}
+    for name in ("effect", "points", "size"):
+        columns |= interval(name, draws[name])
+    leading = {name: decided.pop(name) for name in ("p_dif", "flagged", "kind", "verdict")}
+    return table(columns | leading | {"favours": np.where(clear, side, "")} | decided)
+
+
+def steps_table(model: Model, pairs: Contrasts, position: np.ndarray) -> pd.DataFrame:
+    """A row for each contrast, item and step."""
+    items, parts = model.items, []
+    for batch in items.batches:
+
+        def work(piece: np.ndarray, batch: Any = batch) -> Variables:
+            effect, size = step_effects(items, batch, *compare(model, piece, pairs))
+            return {"effect": effect, "size": size}
+
+        draws = in_pieces(work, position, curve_size(model, pairs))
+        steps = draws["effect"].shape[-1]
+        p_dif = (draws["size"] > item_bounds(model)[0, batch.items, None]).mean(axis=0)
+        apart = draws["effect"] - draws["effect"].mean(axis=-1, keepdims=True)
+        codes = [
+            np.add(items.points[i] or np.nan, model.responses.lowest[i]).ravel()[-steps:]
+            for i in batch.items
+        ]
+        columns = {
+            "contrast": np.arange(len(pairs.profiles))[:, None, None],
+            "position": batch.items[:, None],
+            "given": pairs.given[:, batch.items, None],
+            "item": labels(model.responses.items)[batch.items, None],
+            **contrast_columns(model, pairs, axes=2),
+            "score": np.array(codes),
+            **interval("effect", draws["effect"]),
+            "p_dif": p_dif,
+            "flagged": p_dif > 0.5,
+            **interval("beyond_shift", apart),
+        }
+        parts.append(table(columns))
+    rows = pd.concat(parts).sort_values(["contrast", "position"], kind="stable")
+    return (
+        rows.loc[rows["given"]]
+        .drop(columns=["contrast", "position", "given"])
+        .reset_index(drop=True)
+    )
+
+
+def impact_table(model: Model, mean: np.ndarray, sd: np.ndarray) -> pd.DataFrame:
+    """From (draw, profile)."""
+    responses, terms = model.responses, model.population.covariates
+    groups = len(responses.groups)
+    rank = np.argsort(np.argsort(-mean[:, :groups], axis=1), axis=1) + 1
+    ranks = np.quantile(rank, [0.5, 0.025, 0.975], axis=0, method="inverted_cdf")
+    columns = {
+        "group": labels(model.population.labels),
+        "factor": "trait",
+        "n": np.array([*responses.sizes, *(term.concerns.sum() for term in terms)]),
+        **interval("mean", mean),
+        **interval("sd", sd),
+    }
+    ranks = (
+        np.pad(ranks * 1.0, ((0, 0), (0, len(terms))), constant_values=np.nan) if terms else ranks
+    )
+    columns |= dict(zip(("rank", "rank_low", "rank_high"), ranks, strict=True))
+    if terms:
+        columns["unit"] = labels([""] * groups + [term.unit for term in terms])
+    return table(columns)
+
+
+def dtf_table(model: Model, pairs: Contrasts, bundle: np.ndarray, draws: Variables) -> pd.DataFrame:
+    """`draws` holds signed and unsigned, (draw, contrast), and perhaps the effects at a cut."""
+    counted = pairs.given & bundle
+    gap, due = _observed_gaps(model, pairs, counted), draws["signed"]
+    if pairs.reference is None:
+        # The gap is to all persons, whose mean has the average group's DIF in it.
+        groups = np.flatnonzero(pairs.profiles < len(model.responses.groups))
+        sizes = np.bincount(model.responses.group, model.responses.frequency)[
+            pairs.profiles[groups]
+        ]
+        due = due - np.average(due[:, groups], axis=1, weights=sizes)[:, None]
+    columns = {**contrast_columns(model, pairs), "items": counted.sum(axis=1)}
+    columns |= interval("signed", draws["signed"]) | interval("unsigned", draws["unsigned"])
+    columns |= {"gap": gap} | interval("share", due / np.where(np.abs(gap) > 1e-9, gap, np.nan))
+    for name in ("at_cut", "pass_change", "reclassified"):
+        columns |= interval(name, draws[name]) if name in draws else {}
+    return table(columns)
+
+
+def _observed_gaps(model: Model, pairs: Contrasts, counted: np.ndarray) -> np.ndarray:
+    """(contrast,): the sum over items of the differences in mean score. NaN for covariates."""
+    responses = model.responses
+    totals, mass = np.zeros((2, len(responses.groups), len(responses.items)))
+    for i, points in enumerate(responses.points):
+        given = np.flatnonzero(~np.isnan(responses.values[:, i]))
+        values, weights = responses.values[given, i], responses.frequency[given]
+        scores = np.take(points, values.astype(int)) if points else values
+        for sums, each in ((totals, weights * scores), (mass, weights)):
+            sums[:, i] = np.bincount(responses.group[given], each, len(sums))
+    means, gaps = totals / np.maximum(mass, 1e-300), np.full(len(pairs.profiles), np.nan)
+    for row in np.flatnonzero(pairs.profiles < len(responses.groups)):
+        other = (
+            totals.sum(axis=0) / mass.sum(axis=0)
+            if pairs.reference is None
+            else means[pairs.reference]
+        )
+        gaps[row] = (means[pairs.profiles[row]] - other)[counted[row]].sum()
+    return gaps
+
+
+def spread_table(model: Model, effect: np.ndarray) -> pd.DataFrame:
+    """From (draw, group, item) effects against one baseline, NaN where not given."""
+    given = ~np.isnan(effect[0])
+    count, filled = given.sum(axis=0), np.nan_to_num(effect)
+    deviations = (filled - filled.sum(axis=1, keepdims=True) / np.maximum(count, 1)) * given
+    sd = np.sqrt((deviations**2).sum(axis=1) / np.where(count > 1, count - 1, np.nan))
+    return table({"item": labels(model.responses.items), "groups": count, **interval("sd", sd)})
+
+
+def features_table(model: Model, pairs: Contrasts, effect: np.ndarray) -> pd.DataFrame:
+    """From (draw, contrast, feature)."""
+    columns = {
+        "feature": labels(feature.name for feature in model.features),
+        "contrast": labels(feature.contrast for feature in model.features),
+        **contrast_columns(model, pairs, axes=1),
+    }
+    return table(columns | interval("effect", effect) | {"p_positive": (effect > 0).mean(axis=0)})
+
+
+def parameters_table(model: Model, draws: Variables, form: str) -> pd.DataFrame:
+    """A row for each profile, item and parameter. Medians, since a ratio can have no mean."""
+    slopes = np.broadcast_to(draws["slope"][..., None], draws["intercept"].shape)
+    if "step_slope" in draws:
+        slopes = np.where(np.isnan(draws["step_slope"]), slopes, draws["step_slope"])
+    if form == "abc":
+        draws = draws | {"intercept": -draws["intercept"] / slopes}
+    names = {"slope": "a", "step_slope": "a", "intercept": "b", "guessing": "c", "ceiling": "u"}
+    parts = []
+    for variable, values in draws.items():
+        name = names.get(variable, variable) if form == "abc" else variable.removeprefix("step_")
+        values = values if values.ndim == 4 else values[..., None]
+        several = (~np.isnan(values[0])).sum(axis=-1, keepdims=True) > 1
+        numbered = np.array([f"{name}{k + 1}" for k in range(values.shape[-1])])
+        columns = {
+            "order": np.arange(values[0, ..., 0].size).reshape(*values.shape[1:3], 1),
+            "item": labels(model.responses.items)[:, None],
+            "group": labels(model.population.labels)[:, None, None],
+            "parameter": np.where(several, numbered, name),
+        }
+        parts.append(table(columns | interval("estimate", values, median=True)))
+    rows = pd.concat(parts).dropna(subset="estimate").sort_values("order", kind="stable")
+    rows = rows.drop_duplicates(["order", "parameter"])
+    return rows.drop(columns="order").reset_index(drop=True)
