@@ -146,7 +146,9 @@ def simulate(
     write_csv(frame, out)
     if truth is not None:
         write_csv(pd.DataFrame(frame.attrs["truth"]), truth)
-    print(f"Wrote {len(frame):,} persons to {out}. Fit them with --items 'I*' --group group")
+    print(
+        f"Wrote {len(frame):,} persons to {out}. Fit them with --items 'I*' --group group --reference {frame['group'][0]}"
+    )
 
 
 def _split(values: list[str]) -> list[str]:

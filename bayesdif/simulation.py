@@ -31,7 +31,7 @@ def simulate(
 ) -> pd.DataFrame:
     """A wide frame with the column `group` and items `I01`, `I02`, ...
 
-    The first group is the reference, with a standard normal trait. The truth is in
+    The groups are `G1`, `G2`, ... The first is the reference, with a standard normal trait. The truth is in
     `frame.attrs["truth"]`, as columns for `pandas.DataFrame`, a row per group and item.
 
     Args:
@@ -104,8 +104,7 @@ def simulate(
 def _sizes(n: Any) -> dict[Any, int]:
     if not isinstance(n, Mapping):
         counts = [n, n] if np.ndim(n) == 0 else list(n)
-        focal = ["focal"] if len(counts) == 2 else [f"focal{g}" for g in range(1, len(counts))]
-        n = dict(zip(["reference", *focal], counts, strict=False))
+        n = {f"G{g + 1:0{len(str(len(counts)))}}": count for g, count in enumerate(counts)}
     if len(n) < 2 or not all(
         isinstance(size, int | np.integer) and size > 0 for size in n.values()
     ):

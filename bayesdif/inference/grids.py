@@ -8,8 +8,9 @@ from bayesdif.model.likelihood import pattern_log_probabilities
 from bayesdif.model.patterns import Patterns
 from bayesdif.model.quadrature import Grid, normal_grid
 
-# Few sizes, so that like data share compiled code.
-_SIZES = (20, 24, 28, 32, 40, 48, 56, 64, 80, 96, 128, 160, 192, 256, 320, 400, 512, 640, 800)
+# Few sizes, so that like data share compiled code; multiples of 8 fill vector registers.
+_SIZES = (24, 32, 40, 48, 56, 64, 80, 96, 128, 160, 192, 256, 320, 400, 512, 640, 800)
+_WIDEST = 30
 TOLERANCE = 0.05
 """Of the whole log-likelihood."""
 
@@ -30,11 +31,16 @@ def choose_grid(model: Model, patterns: Patterns, cells: np.ndarray, start: Grid
 
     fewest, limit = (0, 4.75) if start is None else (len(start.nodes), float(start.nodes[-1]))
     for nodes in (size for size in _SIZES if size >= fewest):
-        while agree(current := at(nodes, limit), at(2 * nodes - 1, limit)):
-            extra = nodes // 6
-            if agree(current, at(nodes + 2 * extra, limit * (1 + 2 * extra / (nodes - 1)))):
-                return normal_grid(nodes, limit)
+        extra = nodes // 6
+        while not agree(
+            current := at(nodes, limit),
+            at(nodes + 2 * extra, limit * (1 + 2 * extra / (nodes - 1))),
+        ):
+            if limit > _WIDEST:
+                break
             limit *= 1.07
+        if limit <= _WIDEST and agree(current, at(2 * nodes - 1, limit)):
+            return normal_grid(nodes, limit)
     raise DataError(
         f"The items measure so sharply, or some persons lie so far out, that {_SIZES[-1]} points "
         "do not cover the trait. Look for duplicated items, or outliers in continuous ones."

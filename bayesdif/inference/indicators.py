@@ -1,4 +1,4 @@
-"""Proposals for which differences are in the slab, made under the normal approximation.
+"""The indicators of which differences are in the slab, under the normal approximation.
 
 The share in the slab is integrated out, so the indicators of one column and kind are
 beta-binomial.
@@ -22,25 +22,24 @@ def log_prior(structure: Structure, slab: Array, sd: Array) -> Array:
 
 
 def sweep(
+    share: Array,
     mean: Array,
     covariance: Array,
     slab: Array,
-    sds: tuple[Array, Array],
+    spike_sd: Array,
+    slab_sd: Array,
     pool: Array,
-    share: Array,
     turn: Array,
     threshold: Array,
 ) -> Array:
     """Visit the indicators in the order of `turn`, and flip each by Metropolis' rule.
 
-    With a random order the sweep is reversible. `sds` are the spike's and the slab's, `pool`
-    numbers the sets that have one share (-1: never flipped), a `turn` of 1 or more is
-    skipped, and `threshold` holds logarithms of uniforms.
+    With a random order the sweep is reversible. A `turn` of 1 or more is skipped, and
+    `threshold` holds logarithms of uniforms.
 
     Nothing changes between flips, so each pass tests all indicators at once and goes straight
     to the next that flips. A flip is a rank-one update of the covariance.
     """
-    spike_sd, slab_sd = sds
     narrowing, log_widening = spike_sd**-2 - slab_sd**-2, jnp.log(slab_sd / spike_sd)
     fellows = (pool[:, None] == pool) & ~jnp.eye(len(pool), dtype=bool)
     total = fellows.sum(axis=1)
@@ -53,8 +52,8 @@ def sweep(
         gain = sign * (log_widening + jnp.log(odds)) - 0.5 * (
             jnp.log(scale) + change * mean**2 / scale
         )
-        turns = jnp.where((pool >= 0) & (turn > now) & (threshold < gain), turn, 1.0)
-        return jnp.argmin(turns), turns.min()
+        turns = jnp.where((turn > now) & (threshold < gain), turn, 1.0)
+        return jnp.argmin(turns).astype(jnp.uint32), turns.min()
 
     def flip(carry: Any) -> Any:
         mean, covariance, slab, inside, which, now = carry
@@ -76,20 +75,3 @@ def sweep(
     return jax.lax.while_loop(lambda c: c[-1] < 1, flip, (mean, covariance, slab, inside, *first))[
         2
     ]
-
-
-def jump(
-    slab: Array, log_odds: Array, concerned: Array, linking: Array, uniform: Array
-) -> tuple[Array, Array]:
-    """Redraw each column's indicators as one of its linkings suggests.
-
-    Returns them, and per column the log-ratio of the reverse to the forward proposal.
-    """
-    drawn = uniform < jax.nn.sigmoid(log_odds[jnp.arange(len(slab)), linking])
-    proposed = jnp.where(concerned, drawn, slab)
-    both = jnp.stack([slab, proposed])[:, :, None, :]
-    each = jnp.where(concerned[:, None], both * log_odds - jax.nn.softplus(log_odds), 0).sum(
-        axis=-1
-    )
-    density = jax.nn.logsumexp(each, axis=-1)
-    return proposed, density[0] - density[1]

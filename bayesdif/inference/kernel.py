@@ -1,15 +1,17 @@
-"""One iteration of the tuned sampler.
+"""One move of the tuned sampler.
 
 Given the slab indicators g, the normal approximation has a closed-form integral q(g), and
 a factor that maps standard normal x to a position b. The exact posterior is
 
     q(g) N(x; 0, I) exp(r(b)),    r = log-likelihood - its quadratic expansion.
 
-Moves of g keep x and are proposed under q. Moves of x rotate it with a momentum, which is
-exact for N(x; 0, I), and kick with the gradient of r. Each is accepted with the exact r, so
-the approximation decides only the speed.
+A change of g that is reversible under q, and a rotation of x with a momentum, both leave the
+first two factors alone. A move makes either or both, between kicks by the gradient of r, and
+is accepted with the exact r. So the approximation decides only the speed.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -20,12 +22,40 @@ from bayesdif.inference import gaussian, indicators
 from bayesdif.inference.gaussian import Expansion, Factor
 from bayesdif.inference.linkings import Linkings
 from bayesdif.model import program
-from bayesdif.model.arrays import Array, namespace
-from bayesdif.model.patterns import Tiles
+from bayesdif.model.arrays import Array, each_of, namespace
+from bayesdif.model.tiles import Tiles
 from bayesdif.model.quadrature import Grid
 from bayesdif.model.structure import Structure
 
-SWEEP, JUMP, SPIKE = range(3)
+SWEEP, JUMP, SPIKE, STAY = range(4)
+
+
+class Choice(NamedTuple):
+    """What sets the coefficients' prior, and the approximation under it."""
+
+    slab: Array
+    """(column, coefficient): the indicators."""
+    spike: Array
+    factor: Factor
+
+
+class Point(NamedTuple):
+    """A position, and what is known there."""
+
+    white: Array
+    position: Array
+    log_likelihood: Array
+    """(cell,)."""
+    gradient: Array
+    """(cell, parameter)."""
+    residual: Array
+    force: Array
+    """r, and its gradient in `white`."""
+
+
+class State(NamedTuple):
+    choice: Choice
+    point: Point
 
 
 class Target(NamedTuple):
@@ -37,212 +67,228 @@ class Target(NamedTuple):
     expansion: Expansion
     linkings: Linkings
 
-    def log_likelihood(self, position: Array, dtype: Any = None) -> Array:
-        """(unit,): from the distribution of the NumPyro program's observed site."""
-        site = program.responses(
-            self.structure, self.grid, self.tiles, *self.structure.split(position)
-        )
-        return self.structure.membership @ site.by_cell(self.tiles.counts, dtype)
+    def likelihood(self, cells: Array) -> tuple[Array, Array]:
+        """Each cell's log-likelihood under the program's observed site, and its gradient."""
+
+        def by_cell(cells: Array) -> Array:
+            site = program.responses(self.structure, self.grid, self.tiles, cells)
+            return site.by_cell(self.tiles.counts)
+
+        values, backward = jax.vjp(by_cell, cells)
+        return values, backward(jnp.ones_like(values))[0]
+
+    def cells(self, position: Array) -> Array:
+        return self.structure.cell_parameters(*self.structure.split(position))
+
+    def point(
+        self, factor: Factor, white: Array, known: tuple[Array, Array] | None = None
+    ) -> Point:
+        """`known` is the result of `likelihood` there, if it is at hand."""
+
+        def forward(white: Array) -> tuple[tuple[Array, Array], Array]:
+            position = factor.draw(white)
+            return (self.cells(position), self.expansion.value(position)), position
+
+        (cells, quadratic), backward, position = jax.vjp(forward, white, has_aux=True)
+        values, gradient = known or self.likelihood(cells)
+        force = backward((gradient, -jnp.ones(())))[0]
+        return Point(white, position, values, gradient, values.sum() - quadratic, force)
 
 
-class State(NamedTuple):
-    """A chain's position, and what is cached for it."""
+class Move(NamedTuple):
+    """A move's plan and random numbers. NumPy makes them, which spares compiling a generator."""
 
-    position: Array
-    slab: Array
-    """(column, coefficient): the indicators."""
-    spike: Array
-    factor: Factor
-    log_likelihood: Array
-
-
-class Noise(NamedTuple):
-    """An iteration's random numbers. NumPy makes them, which spares compiling a generator."""
-
+    of_blocks: Array
+    """Whether it moves the blocks, or the outer parameters."""
+    change: Array
+    """SWEEP, JUMP, SPIKE or STAY."""
+    leaps: Array
+    changed_from: Array
+    """The leap in which the change takes effect. Being uniform makes the move reversible."""
+    leap: Array
+    """The cosine and sine of one leap's angle, and the tangent of its half."""
     momentum: Array
-    angle: Array
-    kicks: Array
-    outer_move: Array
-    block_move: Array
-    """SWEEP, JUMP or SPIKE."""
     turn: Array
-    uniform: Array
-    """(column, coefficient)."""
+    threshold: Array
+    """(column, coefficient), for a sweep."""
     ridge: Array
-    linking: Array
-    """(column,)."""
-    term: Array
-    """The term whose linking jumps."""
+    redrawn: Array
+    jumped: Array
+    """(column, coefficient): which indicators a jump replaces, and with what."""
     spike_step: Array
     log_uniform: Array
-    """For accepting the Hamiltonian move, the outer move, and each block's."""
-
-
-class Info(NamedTuple):
-    """Acceptance probabilities."""
-
-    hamiltonian: Array
-    outer: Array
-    blocks: Array
+    """(2, unit): for accepting the change under q, and the move."""
 
 
 def prior_sd(structure: Structure, slab: Array, spike: Array) -> Array:
     return namespace(slab, spike).where(slab, structure.slab, structure.spike_sd(spike))
 
 
-def step(target: Target, state: State, noise: Noise) -> tuple[State, Info]:
-    """Move the blocks' indicators, then the terms' or the spike, then the position."""
-    blocks = jnp.ones(())
-    if target.structure.blocks:
-        state, blocks = _move_blocks(target, state, noise)
-    state, outer = _move_outer(target, state, noise)
-    state, hamiltonian = _move_position(target, state, noise)
-    return state, Info(hamiltonian, outer, blocks)
+def move(target: Target, state: State, plan: Move) -> tuple[State, Array]:
+    """The next state, and the probability with which the move was accepted.
+
+    Given the outer parameters the blocks are independent, so each is accepted on its own.
+    """
+    structure = target.structure
+
+    def by_level(of_blocks: Callable[..., Any], of_outer: Callable[..., Any], *given: Any) -> Any:
+        if not structure.blocks:
+            return of_outer(target, plan, *given)
+        return jax.lax.cond(
+            plan.of_blocks,
+            partial(of_blocks, target, plan),
+            partial(of_outer, target, plan),
+            *given,
+        )
+
+    change = partial(by_level, _change_blocks, _change_outer)
+    choice = jax.lax.cond(plan.change == STAY, lambda same: same.choice, change, state)
+    cos, sin, kick = plan.leap
+    if structure.blocks:
+        moving = (np.arange(structure.size) >= structure.outer_size) == plan.of_blocks
+        cos, sin, kick = jnp.where(moving, cos, 1), moving * sin, moving * kick
+
+    def leap(index: Array, phase: tuple[Point, Array]) -> tuple[Point, Array]:
+        # The tangent in place of the half angle makes the leap exact where r is linear.
+        white, momentum = phase[0].white, phase[1] + kick * phase[0].force
+        factor = jax.lax.cond(
+            index < plan.changed_from, lambda: state.choice.factor, lambda: choice.factor
+        )
+        point = target.point(factor, cos * white + sin * momentum)
+        return point, cos * momentum - sin * white + kick * point.force
+
+    point, momentum = jax.lax.fori_loop(0, plan.leaps, leap, (state.point, plan.momentum))
+    energy_lost = 0.5 * (state.point.white**2 + plan.momentum**2 - point.white**2 - momentum**2)
+    return by_level(_accept_blocks, _accept_outer, state, State(choice, point), energy_lost)
 
 
-def _move_position(target: Target, state: State, noise: Noise) -> tuple[State, Array]:
-    def residual(white: Array) -> Array:
-        # Kicks need not be exact, since acceptance is; single precision halves their cost.
-        position = state.factor.draw(white)
-        return target.log_likelihood(position, jnp.float32).sum() - target.expansion.value(position)
-
-    half = noise.angle / noise.kicks / 2
-    cos, sin = jnp.cos(half), jnp.sin(half)
-    rotation = jnp.array([[cos, sin], [-sin, cos]])
-
-    def leap(_: Array, phase: Array) -> Array:
-        phase = rotation @ phase
-        # 2 sin(half) in place of the step makes the leap exact where r is linear.
-        return rotation @ phase.at[1].add(2 * sin * jax.grad(residual)(phase[0]))
-
-    before = jnp.stack([state.factor.whiten(state.position), noise.momentum])
-    after = jax.lax.fori_loop(0, noise.kicks, leap, before)
-    proposal = state._replace(position=state.factor.draw(after[0]))
-    log_ratio = 0.5 * (before**2 - after**2).sum()
-    return _accept(target, state, proposal, log_ratio, noise.log_uniform[0])
-
-
-def _move_outer(target: Target, state: State, noise: Noise) -> tuple[State, Array]:
+def _change_outer(target: Target, plan: Move, state: State) -> Choice:
+    """Change the terms' indicators or the spike, reversibly under q."""
     structure, terms = target.structure, target.structure.terms
-    slab, log_ratio = state.slab, 0.0
+    choice = state.choice
+    slab, log_ratio = choice.slab, 0.0
     if terms:
 
         def sweep() -> tuple[Array, Array]:
-            normal = gaussian.term_moments(state.factor, structure)
-            inputs = jax.tree.map(
-                lambda a: a[:terms].ravel(), _sweep_inputs(structure, state, noise)
-            )
-            swept = _sweep(structure, normal, inputs)
-            return state.slab.at[:terms].set(swept.reshape(terms, -1)), jnp.zeros(())
+            normal = gaussian.term_moments(choice.factor, structure)
+            inputs = (part[:terms].ravel() for part in _sweep_inputs(structure, choice, plan))
+            swept = indicators.sweep(structure.share, *normal, *inputs)
+            return swept.reshape(terms, -1), jnp.zeros(terms)
 
-        def jump() -> tuple[Array, Array]:
-            proposed, log_ratio = _jump(target, state, noise)
-            return state.slab.at[noise.term].set(proposed[noise.term]), log_ratio[noise.term]
+        jump = partial(_jump, target, choice, plan, slice(terms))
+        own, log_ratios = jax.lax.cond(plan.change == SWEEP, sweep, jump)
+        slab, log_ratio = jnp.concatenate([own, slab[terms:]]), log_ratios.sum()
+    spike = choice.spike + plan.spike_step if structure.learns_spike else choice.spike
+    sd = prior_sd(structure, slab, spike)
+    proposed = Choice(slab, spike, gaussian.factorize(target.expansion, structure, sd))
 
-        moves = [sweep, jump] + [lambda: (state.slab, jnp.zeros(()))] * structure.learns_spike
-        slab, log_ratio = jax.lax.switch(noise.outer_move, moves)
-    spike = state.spike + (noise.outer_move == SPIKE) * noise.spike_step
-    factor = gaussian.factorize(target.expansion, structure, prior_sd(structure, slab, spike))
-    position = factor.draw(state.factor.whiten(state.position))
-    proposal = State(position, slab, spike, factor, state.log_likelihood)
-
-    def log_q(at: State) -> Array:
+    def log_q(at: Choice) -> Array:
         prior = _log_prior(structure, at.slab, at.spike).sum() - 0.5 * at.spike @ at.spike
         blocks = gaussian.log_evidence(at.factor.blocks.lower, at.factor.blocks.shift)
         return prior + blocks.sum() + gaussian.log_evidence(at.factor.lower, at.factor.shift)
 
-    # A sweep is reversible under q already.
-    log_ratio = jnp.where(noise.outer_move == SWEEP, 0, log_ratio + log_q(proposal) - log_q(state))
-    return _accept(target, state, proposal, log_ratio, noise.log_uniform[1])
+    log_ratio += log_q(proposed) - log_q(choice)
+    # A sweep is reversible under q as it is.
+    accepted = (plan.change == SWEEP) | (plan.log_uniform[0, 0] < log_ratio)
+    return jax.lax.cond(accepted, lambda: proposed, lambda: choice)
 
 
-def _move_blocks(target: Target, state: State, noise: Noise) -> tuple[State, Array]:
-    """Given the outer parameters the blocks are independent, so each is accepted on its own."""
-    structure, expansion, terms = target.structure, target.expansion, target.structure.terms
-    outer, own = expansion.split(state.position)
-    before = state.factor.blocks
+def _accept_outer(
+    target: Target, plan: Move, old: State, new: State, energy_lost: Array
+) -> tuple[State, Array]:
+    log_ratio = new.point.residual - old.point.residual + energy_lost.sum()
+    return jax.lax.cond(plan.log_uniform[1, 0] < log_ratio, lambda: new, lambda: old), _probability(
+        log_ratio
+    )
+
+
+def _change_blocks(target: Target, plan: Move, state: State) -> Choice:
+    """Change the blocks' indicators, reversibly under q given the outer parameters.
+
+    The outer factor is left as it is until the move has been decided, which holds them still.
+    """
+    structure, terms, choice = target.structure, target.structure.terms, state.choice
+    outer, before = state.point.position[: structure.outer_size], choice.factor.blocks
 
     def sweep() -> tuple[Array, Array]:
         normal = gaussian.moments(before.lower, before.centre(outer))
-        inputs = jax.tree.map(lambda a: a[terms:], _sweep_inputs(structure, state, noise))
-        return jax.vmap(_sweep, (None, 0, 0))(structure, normal, inputs), jnp.zeros(len(own))
+        inputs = [part[terms:] for part in _sweep_inputs(structure, choice, plan)]
+        swept = each_of(lambda *parts: indicators.sweep(structure.share, *parts), *normal, *inputs)
+        return swept, jnp.zeros(structure.blocks)
 
-    def jump() -> tuple[Array, Array]:
-        return jax.tree.map(lambda a: a[terms:], _jump(target, state, noise))
-
-    proposed, log_ratio = jax.lax.switch(noise.block_move, [sweep, jump])
-    slab = state.slab.at[terms:].set(proposed)
-    after = gaussian.factor_blocks(expansion, structure, prior_sd(structure, slab, state.spike))
-    moved = after.draw(outer, before.whiten(outer, own))
-    position = jnp.concatenate([outer, moved.ravel()])
-    log_likelihood = target.log_likelihood(position)
+    jump = partial(_jump, target, choice, plan, slice(terms, None))
+    proposed, log_ratio = jax.lax.cond(plan.change == SWEEP, sweep, jump)
+    slab = choice.slab.at[terms:].set(proposed)
+    after = gaussian.factor_blocks(
+        target.expansion, structure, prior_sd(structure, slab, choice.spike)
+    )
 
     def log_q(slab: Array, factor: gaussian.BlockFactor) -> Array:
         evidence = gaussian.log_evidence(factor.lower, factor.centre(outer))
-        return _log_prior(structure, slab, state.spike)[terms:] + evidence
+        return _log_prior(structure, slab, choice.spike)[terms:] + evidence
 
-    log_ratio += log_q(slab, after) - log_q(state.slab, before)
-    log_ratio = jnp.where(noise.block_move == SWEEP, 0, log_ratio)
-    log_ratio += log_likelihood - expansion.by_block(position)
-    log_ratio -= state.log_likelihood - expansion.by_block(state.position)
-    own, kept, blocks, log_likelihood = _choose(
-        noise.log_uniform[2:] < log_ratio,
-        (moved, proposed, after, log_likelihood),
-        (own, state.slab[terms:], before, state.log_likelihood),
+    log_ratio += log_q(slab, after) - log_q(choice.slab, before)
+    accepted = (plan.change == SWEEP) | (plan.log_uniform[0] < log_ratio)
+    return _mix_blocks(
+        accepted, Choice(slab, choice.spike, choice.factor._replace(blocks=after)), choice
     )
-    slab = state.slab.at[terms:].set(kept)
+
+
+def _accept_blocks(
+    target: Target, plan: Move, old: State, new: State, energy_lost: Array
+) -> tuple[State, Array]:
+    structure, expansion = target.structure, target.expansion
+    log_ratio = expansion.split(energy_lost)[1].sum(axis=1)
+    log_ratio += structure.membership @ (new.point.log_likelihood - old.point.log_likelihood)
+    log_ratio -= expansion.by_block(new.point.position) - expansion.by_block(old.point.position)
+    accepted = plan.log_uniform[1] < log_ratio
+    slab, spike, mixed = _mix_blocks(accepted, new.choice, old.choice)
     factor = gaussian.factor_outer(
-        expansion, structure, prior_sd(structure, slab, state.spike), blocks
+        expansion, structure, prior_sd(structure, slab, spike), mixed.blocks
     )
-    state = State(jnp.concatenate([outer, own.ravel()]), slab, state.spike, factor, log_likelihood)
-    return state, _probability(log_ratio).mean()
+    (outer, kept), (_, moved) = (
+        expansion.split(old.point.position),
+        expansion.split(new.point.position),
+    )
+    position = jnp.concatenate([outer, _where(accepted, moved, kept).ravel()])
+    both = ((at.point.log_likelihood, at.point.gradient) for at in (new, old))
+    point = target.point(
+        factor, factor.whiten(position), _where(accepted @ structure.membership > 0, *both)
+    )
+    return State(Choice(slab, spike, factor), point), _probability(log_ratio).mean()
 
 
-def _sweep_inputs(structure: Structure, state: State, noise: Noise) -> tuple[Array, ...]:
+def _mix_blocks(accepted: Array, new: Choice, old: Choice) -> Choice:
+    by_column = jnp.pad(accepted, (len(old.slab) - len(accepted), 0))
+    blocks = _where(accepted, new.factor.blocks, old.factor.blocks)
+    return Choice(
+        _where(by_column, new.slab, old.slab), old.spike, old.factor._replace(blocks=blocks)
+    )
+
+
+def _sweep_inputs(structure: Structure, choice: Choice, plan: Move) -> tuple[Array, ...]:
     """All (column, coefficient)."""
-    columns, kinds = len(structure.active), len(structure.spike)
-    pool = structure.kind @ np.arange(kinds) + kinds * np.arange(columns)[:, None]
-    pool = jnp.where(structure.sparse, pool, -1)
-    return (
-        state.slab,
-        structure.spike_sd(state.spike),
-        structure.slab,
-        pool,
-        noise.turn,
-        noise.uniform,
-    )
+    spike_sd = structure.spike_sd(choice.spike)
+    return choice.slab, spike_sd, structure.slab, structure.pool, plan.turn, plan.threshold
 
 
-def _sweep(structure: Structure, normal: tuple[Array, Array], inputs: tuple[Array, ...]) -> Array:
-    slab, spike_sd, slab_sd, pool, turn, uniform = inputs
-    sds = spike_sd, slab_sd
-    return indicators.sweep(*normal, slab, sds, pool, structure.share, turn, jnp.log(uniform))
-
-
-def _jump(target: Target, state: State, noise: Noise) -> tuple[Array, Array]:
-    log_odds, concerned = (part[noise.ridge] for part in target.linkings)
-    return indicators.jump(state.slab, log_odds, concerned, noise.linking, noise.uniform)
+def _jump(target: Target, choice: Choice, plan: Move, columns: slice) -> tuple[Array, Array]:
+    """Some columns' new indicators, and the log-ratios of the reverse to the forward proposal."""
+    slab = choice.slab[columns]
+    proposed = jnp.where(plan.redrawn[columns], plan.jumped[columns], slab)
+    log_odds, offset = (part[plan.ridge, columns] for part in target.linkings[:2])
+    both = jnp.stack([slab, proposed])[:, :, None, :]
+    density = jax.nn.logsumexp((both * log_odds).sum(axis=-1) + offset, axis=-1)
+    return proposed, density[0] - density[1]
 
 
 def _log_prior(structure: Structure, slab: Array, spike: Array) -> Array:
     return indicators.log_prior(structure, slab, prior_sd(structure, slab, spike))
 
 
-def _accept(
-    target: Target, state: State, proposal: State, log_ratio: Array, log_uniform: Array
-) -> tuple[State, Array]:
-    """Metropolis' rule, with the change in r added to the log-ratio."""
-    proposal = proposal._replace(log_likelihood=target.log_likelihood(proposal.position))
-    for sign, at in ((1, proposal), (-1, state)):
-        log_ratio += sign * (at.log_likelihood.sum() - target.expansion.value(at.position))
-    return _choose(log_uniform < log_ratio, proposal, state), _probability(log_ratio)
-
-
-def _choose(accepted: Array, new: Any, old: Any) -> Any:
-    def pick(first: Array, second: Array) -> Array:
-        if first is second:
-            return first
-        return jnp.where(jnp.expand_dims(accepted, range(accepted.ndim, first.ndim)), first, second)
+def _where(first_axis: Array, new: Any, old: Any) -> Any:
+    def pick(a: Array, b: Array) -> Array:
+        return jnp.where(jnp.expand_dims(first_axis, range(1, a.ndim)), a, b)
 
     return jax.tree.map(pick, new, old)
 

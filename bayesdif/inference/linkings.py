@@ -26,6 +26,8 @@ class Linkings(NamedTuple):
 
     log_odds: Array
     """(ridge, column, linking, coefficient): of being in the slab."""
+    offset: Array
+    """(ridge, column, linking): the log-probability that all are in the spike."""
     concerned: Array
     """(ridge, column, coefficient): the differences that the ridge moves."""
 
@@ -49,7 +51,8 @@ def find_linkings(model: Model, factor: Factor, spike: np.ndarray) -> Linkings:
                 sds = spike[column, own], structure.slab[column, own]
                 found = _along_ridge(mean, covariance, own, handle, *sds, structure.share)
                 log_odds[ridge, column][:, own] = found
-    return Linkings(log_odds, concerned)
+    offset = -(np.logaddexp(0, log_odds) * concerned[:, :, None]).sum(axis=-1)
+    return Linkings(log_odds, offset, concerned)
 
 
 def _along_ridge(

@@ -11,7 +11,7 @@ from numpyro.infer import NUTS, init_to_value
 from bayesdif.inference import gaussian
 from bayesdif.inference.chains import CHUNK, Chunk, in_threads
 from bayesdif.inference.mode import Mode
-from bayesdif.model.patterns import pack
+from bayesdif.model.tiles import pack
 from bayesdif.model.program import program
 
 _WARM_UP_CHUNKS = 12
@@ -36,7 +36,7 @@ class StockSampler:
             "spike": np.zeros(kinds),
             "share": share,
         }
-        self.data = jax.device_put((structure, mode.grid, pack(mode.patterns)))
+        self.data = jax.device_put((structure, mode.grid, pack(mode.patterns, single=False)))
         kernel = NUTS(
             program,
             dense_mass=[("shared", "coefficients")],

@@ -5,6 +5,8 @@ arrays, which costs no compilation.
 """
 
 import dataclasses
+from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar, dataclass_transform
 
 import jax
@@ -40,11 +42,13 @@ def take(array: Array, positions: Array, axis: int = -1) -> Array:
     return namespace(array, positions).take(array, positions, axis=axis, mode="clip")
 
 
-def log_sigmoid(x: Array) -> Array:
-    """log(1 / (1 + exp(-x))), with the right derivative at 0."""
+def log_sigmoids(x: Array) -> tuple[Array, Array]:
+    """log(1 / (1 + exp(-x))), and the same of -x, with the right derivatives at 0."""
     xp = namespace(x)
-    negative = x < 0
-    return xp.where(negative, x, 0) - xp.log1p(xp.exp(xp.where(negative, x, -x)))
+    negative = xp.where(x < 0, x, 0) if xp is jnp else np.minimum(x, 0)
+    # log1p would keep digits that nothing here needs, at several times the cost.
+    shared = xp.log(1 + xp.exp(2 * negative - x))
+    return negative - shared, negative - x - shared
 
 
 def log_normal_cdf(x: Array) -> Array:
@@ -60,15 +64,34 @@ def log_softmax(x: Array, axis: int) -> Array:
 
 
 def solve_lower(factor: Array, right: Array, transposed: bool = False) -> Array:
-    """Solve L x = right, or L' x = right, for matrices with equal leading axes."""
+    """Solve L x = right, or L' x = right, for one matrix or a stack of them."""
     if 0 in right.shape:
         return right
-    linalg = scipy.linalg if namespace(factor, right) is np else jax.scipy.linalg
-    return linalg.solve_triangular(factor, right, lower=True, trans=int(transposed))
+    options: dict[str, Any] = {"lower": True, "trans": int(transposed)}
+    if namespace(factor, right) is np:
+        return scipy.linalg.solve_triangular(factor, right, **options)
+    return each_of(partial(jax.scipy.linalg.solve_triangular, **options), factor, right)
 
 
 def cholesky(matrix: Array) -> Array:
-    """The lower factor, read from the lower triangle."""
+    """The lower factor of one matrix or a stack of them, read from the lower triangle."""
     if namespace(matrix) is np:
         return np.linalg.cholesky(matrix)
-    return jax.lax.linalg.cholesky(matrix, symmetrize_input=False) if matrix.size else matrix
+    return (
+        each_of(partial(jax.lax.linalg.cholesky, symmetrize_input=False), matrix)
+        if matrix.size
+        else matrix
+    )
+
+
+def each_of(routine: Callable[..., Array], *arrays: Array) -> Array:
+    """Apply a routine on matrices, along the first axis if they come in stacks.
+
+    A CPU takes them in turn. Given a stack, jaxlib's LAPACK calls wait inside the thread pool for
+    helpers from that same pool, which deadlocks once every thread is running a chain.
+    """
+    if max(array.ndim for array in arrays) == 2:
+        return routine(*arrays)
+    if jax.default_backend() != "cpu":
+        return jax.vmap(routine)(*arrays)
+    return jax.lax.map(lambda each: routine(*each), arrays)

@@ -82,6 +82,7 @@ def build_model(responses: Responses, spec: Spec, keying: np.ndarray | None = No
     active[:, len(differing) : MEAN] = free.any(axis=1, keepdims=True)
     if population.blocks:
         active[population.dense + population.base, [MEAN, LOG_SD]] = False
+    sparse = active & kind.any(axis=1) & ~freed
     loadings = np.zeros((len(kind), len(items.roles)))
     for row, feature in enumerate(features, start=len(differing)):
         loadings[row] = (feature.values * ~anchors)[items.owner] * (items.roles == "location")
@@ -97,9 +98,10 @@ def build_model(responses: Responses, spec: Spec, keying: np.ndarray | None = No
         may_differ=may_differ * 1.0,
         features=loadings if features else None,
         active=active * 1.0,
-        sparse=active & kind.any(axis=1) & ~freed,
+        sparse=sparse,
         slab=np.where(active, slab, 1.0),
         kind=kind,
+        pool=np.where(sparse, kind.argmax(axis=1) + len(kinds) * np.arange(len(free))[:, None], -1),
         spike=np.array([prior.spike for prior in priors]),
         widest_spike=np.array([prior.slab / 2 for prior in priors]),
         share=np.array([spec.priors.share.a, spec.priors.share.b]),

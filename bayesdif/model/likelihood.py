@@ -3,7 +3,6 @@
 One matrix product serves every family, and a missing response is a feature of 0.
 """
 
-from functools import partial
 from typing import Any
 
 import jax
@@ -14,8 +13,9 @@ from numpyro.distributions import Distribution, constraints
 from bayesdif.model import items
 from bayesdif.model.arrays import Array, namespace, take
 from bayesdif.model.build import Model
-from bayesdif.model.patterns import Patterns, Tiles
+from bayesdif.model.patterns import Patterns
 from bayesdif.model.quadrature import Grid
+from bayesdif.model.tiles import Tiles
 
 
 def integrate(table: Array, offset: Array, features: Array) -> tuple[Array, Array]:
@@ -52,40 +52,50 @@ def pattern_log_probabilities(
     return result
 
 
-def _scan(
-    table: Array, offset: Array, tiles: Tiles, counts: Array, dtype: Any
-) -> tuple[Array, ...]:
+def _scan(table: Array, offset: Array, tiles: Tiles, counts: Array) -> tuple[Array, Array, Array]:
     """Each cell's log-likelihood, and its derivatives, which are the expected counts."""
-    table, offset = table.astype(dtype), offset.astype(dtype)
+    dtype, inside = jnp.float32 if tiles.single else table.dtype, "promise_in_bounds"
+    rounded = table.astype(dtype), offset.astype(dtype)
 
-    def step(sums: tuple[Array, Array], tile: tuple[Array, ...]) -> tuple[Any, Array]:
-        features, count, cell, slots = tile
-        rows = (cell,) if slots is None else (cell[:, None], slots)
-        inside = "promise_in_bounds"
-        own = table.at[rows].get(mode=inside), offset.at[cell].get(mode=inside)
+    def step(sums: tuple[Array, ...], tile: tuple[Array, ...]) -> tuple[tuple[Array, ...], None]:
+        features, cell, slots, count = tile
+        places = (cell,), (cell,) if slots is None else (cell[:, None], slots), (cell,)
+        own = (
+            part.at[place].get(mode=inside) for part, place in zip(rounded, places[1:], strict=True)
+        )
         log_probability, posterior = integrate(*own, features)
         expected = posterior * count[:, None, :].astype(dtype)
         by_row = jnp.einsum("trp,tqp->trq", features.astype(dtype), expected)
-        sums = (
-            sums[0].at[rows].add(by_row.astype(counts.dtype), mode=inside),
-            sums[1].at[cell].add(expected.sum(axis=-1).astype(counts.dtype), mode=inside),
-        )
-        return sums, (count * log_probability).sum(axis=-1)
+        parts = (count * log_probability).sum(axis=-1), by_row, expected.sum(axis=-1)
+        return tuple(
+            total.at[place].add(part.astype(total.dtype), mode=inside)
+            for total, place, part in zip(sums, places, parts, strict=True)
+        ), None
 
-    zeros = jnp.zeros(table.shape, counts.dtype), jnp.zeros(offset.shape, counts.dtype)
-    sums, by_tile = jax.lax.scan(step, zeros, (tiles.features, counts, tiles.cell, tiles.slots))
-    return jax.ops.segment_sum(by_tile.ravel(), tiles.cell.ravel(), tiles.cells), *sums
+    sums, start = tuple(map(jnp.zeros_like, (offset[:, 0], table, offset))), 0
+    for stack in tiles.stacks:
+        own = counts[start : (start := start + stack.cell.size * stack.features.shape[-1])]
+        sums = jax.lax.scan(step, sums, (*stack, own.reshape(*stack.cell.shape, -1)))[0]
+    value, by_row, by_node = sums
+    if tiles.single:
+        # Rounding the table errs alike for everyone. The derivatives say by how much.
+        value += _first_order(by_row, by_node, table - rounded[0], offset - rounded[1])
+    return value, by_row, by_node
 
 
-@partial(jax.custom_jvp, nondiff_argnums=(4,))
-def _by_cell(table: Array, offset: Array, tiles: Tiles, counts: Array, dtype: Any) -> Array:
-    return _scan(table, offset, tiles, counts, dtype)[0]
+def _first_order(by_row: Array, by_node: Array, table: Array, offset: Array) -> Array:
+    return ((by_row * table).sum(axis=1) + by_node * offset).sum(axis=1)
+
+
+@jax.custom_jvp
+def _by_cell(table: Array, offset: Array, tiles: Tiles, counts: Array) -> Array:
+    return _scan(table, offset, tiles, counts)[0]
 
 
 @_by_cell.defjvp
-def _by_cell_derivative(dtype: Any, primals: Any, tangents: Any) -> tuple[Array, Array]:
-    value, by_row, by_node = _scan(*primals, dtype)
-    return value, (by_row * tangents[0]).sum(axis=(1, 2)) + (by_node * tangents[1]).sum(axis=1)
+def _by_cell_derivative(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    value, *derivatives = _scan(*primals)
+    return value, _first_order(*derivatives, *tangents[:2])
 
 
 class MarginalResponses(Distribution):
@@ -102,12 +112,12 @@ class MarginalResponses(Distribution):
         self.table, self.grid, self.tiles = table, grid, tiles
         super().__init__(event_shape=tiles.counts.shape, validate_args=False)
 
-    def by_cell(self, counts: Array, dtype: Any = None) -> Array:
-        """(cell,): log-likelihoods, with the sum over nodes done in `dtype`."""
+    def by_cell(self, counts: Array) -> Array:
+        """(cell,): log-likelihoods."""
         table, tiles = jnp.asarray(self.table), self.tiles
         offset = (table * tiles.constant[:, None]).sum(axis=1) + self.grid.log_weights
         varying = take(table, tiles.varying, axis=1)
-        return _by_cell(varying, offset, tiles, jnp.asarray(counts), dtype or table.dtype)
+        return _by_cell(varying, offset, tiles, jnp.asarray(counts))
 
     def log_prob(self, value: Array, intermediates: Any = None) -> Array:
         return self.by_cell(value).sum()

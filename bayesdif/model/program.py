@@ -9,7 +9,7 @@ import numpyro.distributions as dist
 from bayesdif.model import items
 from bayesdif.model.arrays import Array
 from bayesdif.model.likelihood import MarginalResponses
-from bayesdif.model.patterns import Tiles
+from bayesdif.model.tiles import Tiles
 from bayesdif.model.quadrature import Grid
 from bayesdif.model.structure import Structure
 
@@ -31,17 +31,13 @@ def program(structure: Structure, grid: Grid, tiles: Tiles) -> None:
             dist.Normal(0.0, jnp.stack([structure.spike_sd(spike), structure.slab], axis=-1)),
         ),
     )
-    numpyro.sample(
-        "responses", responses(structure, grid, tiles, shared, coefficients), obs=tiles.counts
-    )
+    cells = structure.cell_parameters(shared, coefficients)
+    numpyro.sample("responses", responses(structure, grid, tiles, cells), obs=tiles.counts)
 
 
-def responses(
-    structure: Structure, grid: Grid, tiles: Tiles, shared: Array, coefficients: Array
-) -> MarginalResponses:
-    """The distribution of the program's observed site."""
-    parameters = structure.cell_parameters(shared, coefficients)
-    return MarginalResponses(items.table(structure.batches, parameters, grid.nodes), grid, tiles)
+def responses(structure: Structure, grid: Grid, tiles: Tiles, cells: Array) -> MarginalResponses:
+    """The distribution of the program's observed site, at (cell, parameter)."""
+    return MarginalResponses(items.table(structure.batches, cells, grid.nodes), grid, tiles)
 
 
 def _sample(name: str, distribution: Any) -> Array:

@@ -62,6 +62,8 @@ class Structure:
     """(column, coefficient): SDs."""
     kind: Array
     """(coefficient, kind): one-hot. Differences of one kind have a share and a spike."""
+    pool: Array
+    """(column, coefficient): a number for each set of differences with one share; else -1."""
     spike: Array
     widest_spike: Array
     """(kind,): SDs."""

@@ -7,19 +7,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesdif.model.arrays import Array, log_sigmoid, namespace
+from bayesdif.model.arrays import Array, log_sigmoids, namespace
 from bayesdif.model.families.base import Family, Link
 
 
 def log_probabilities(predictor: Array, shapes: Array, link: Link) -> Array:
     xp = namespace(predictor)
-    guessing, ceiling = shapes[..., :1, None], shapes[..., 1:, None]
-    knows, fails = link.log_cdf(predictor), link.log_cdf(-predictor)
+    knows, fails = link.log_tails(predictor)
     if shapes.shape[-1] == 2:
-        fails = xp.logaddexp(fails, knows + log_sigmoid(-ceiling))
-        knows = knows + log_sigmoid(ceiling)
-    no_guess = log_sigmoid(-guessing)
-    right = xp.logaddexp(log_sigmoid(guessing), no_guess + knows)
+        careful, slips = log_sigmoids(shapes[..., 1:, None])
+        knows, fails = knows + careful, xp.logaddexp(fails, knows + slips)
+    guess, no_guess = log_sigmoids(shapes[..., :1, None])
+    right = xp.logaddexp(guess, no_guess + knows)
     return xp.concatenate([no_guess + fails, right], axis=-2)
 
 

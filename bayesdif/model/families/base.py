@@ -11,22 +11,24 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from bayesdif.model.arrays import Array, log_normal_cdf, log_sigmoid
+from bayesdif.model.arrays import Array, log_normal_cdf, log_sigmoids
 
 
 class Link(NamedTuple):
     """A symmetric distribution function."""
 
-    log_cdf: Callable[[Array], Array]
+    log_tails: Callable[[Array], tuple[Array, Array]]
+    """log F(x) and log F(-x)."""
     scale: float
     """Internal units per unit of the link's customary metric."""
 
 
-def _log_probit(x: Array) -> Array:
-    return log_normal_cdf(x / LINKS["probit"].scale)
+def _log_probit(x: Array) -> tuple[Array, Array]:
+    x = x / LINKS["probit"].scale
+    return log_normal_cdf(x), log_normal_cdf(-x)
 
 
-LINKS = {"logit": Link(log_sigmoid, 1.0), "probit": Link(_log_probit, 1.702)}
+LINKS = {"logit": Link(log_sigmoids, 1.0), "probit": Link(_log_probit, 1.702)}
 
 
 def centred_steps(gaps: Array) -> Array:

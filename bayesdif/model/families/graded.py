@@ -19,14 +19,14 @@ def offsets(log_gaps: Array) -> Array:
 def log_probabilities(predictor: Array, log_gaps: Array, link: Link) -> Array:
     xp = namespace(predictor)
     if not log_gaps.shape[-1]:
-        return link.log_cdf(predictor * np.array([[-1.0], [1.0]]))
+        return xp.concatenate(link.log_tails(predictor)[::-1], axis=-2)
     at_least = predictor + offsets(log_gaps)[..., None]
-    above, below = link.log_cdf(at_least), link.log_cdf(-at_least)
+    above, below = link.log_tails(at_least)
     # F(u) - F(v) = F(-v) - F(-u): subtract in the tail that keeps the digits.
     upper_tail = at_least[..., :-1, :] + at_least[..., 1:, :] > 0
     larger = xp.where(upper_tail, below[..., 1:, :], above[..., :-1, :])
     smaller = xp.where(upper_tail, below[..., :-1, :], above[..., 1:, :])
-    middle = larger + xp.log(xp.maximum(-xp.expm1(smaller - larger), 1e-30))
+    middle = larger + xp.log(xp.maximum(1 - xp.exp(smaller - larger), 1e-30))
     return xp.concatenate([below[..., :1, :], middle, above[..., -1:, :]], axis=-2)
 
 
