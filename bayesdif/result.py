@@ -187,7 +187,8 @@ class Fit:
 
     @cached_property
     def _findings(self) -> text.Findings:
-        effect = self._pooled("effect")[:, self._default.profiles]
+        draws, bound = self._effects(self._default), tables.item_bounds(self.model)[0]
+        relative = draws["effect"] / bound, draws["size"] / bound
         return text.Findings(
             model=self.model,
             convergence=self.convergence,
@@ -197,9 +198,7 @@ class Fit:
             impact=self.impact(),
             dtf=self.dtf(),
             features=self.feature_effects() if self.model.features else None,
-            linking_range=decisions.linking_range(
-                effect / tables.item_bounds(self.model)[0], self._default.given
-            ),
+            hangs_on_linking=decisions.hangs_on_linking(*relative, self._default.given),
         )
 
     @cached_property

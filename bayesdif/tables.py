@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesdif.effects import decisions
-from bayesdif.effects.contrasts import Contrasts, compare
+from bayesdif.effects.contrasts import SHARED, Contrasts, compare
 from bayesdif.effects.items import shift_information, step_effects
 from bayesdif.inference.run import Variables
 from bayesdif.model.build import Model
@@ -75,7 +75,8 @@ def dif_table(
     decided["kind"] = np.where(model.anchors, "anchor", decided["kind"])
     decided["verdict"] = np.where(pairs.given, decided["verdict"], decisions.NOT_GIVEN)
     who = contrast_columns(model, pairs, axes=1)
-    side = np.where(draws["effect"].mean(axis=0) > 0, who["group"], who["versus"])
+    against = np.where(who["versus"] == SHARED, "others", who["versus"])
+    side = np.where(draws["effect"].mean(axis=0) > 0, who["group"], against)
     # Curves that cross favour nobody throughout.
     clear = decided["flagged"] & (np.abs(decided["p_positive"] - 0.5) > 0.25)
     clear &= (decided["kind"] == "uniform") | (

@@ -38,11 +38,13 @@ def decide(
     }
 
 
-def linking_range(effect: np.ndarray, given: np.ndarray) -> np.ndarray:
-    """(contrast,): the width of the 95% interval of the average item's effect.
+def hangs_on_linking(effect: np.ndarray, size: np.ndarray, given: np.ndarray) -> np.ndarray:
+    """(contrast,), from draws (draw, contrast, item) in units of the negligible bound.
 
-    Relinking the groups moves all effects together, so this is what the linking leaves open.
-    `effect` is (draw, contrast, item).
+    Relinking the groups moves all effects together. It can turn verdicts if the average item's
+    effect is uncertain by most of the bound, or if the items with DIF could be the majority.
     """
-    average = np.where(given, effect, 0).sum(axis=-1) / np.maximum(given.sum(axis=-1), 1)
-    return np.ptp(np.quantile(average, [0.025, 0.975], axis=0), axis=0)
+    counted = np.maximum(given.sum(axis=-1), 1)
+    average = np.where(given, effect, 0).sum(axis=-1) / counted
+    width = np.ptp(np.quantile(average, [0.025, 0.975], axis=0), axis=0)
+    return (width > 0.7) | (((size > 1).sum(axis=-1) / counted).mean(axis=0) > 0.4)

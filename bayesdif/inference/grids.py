@@ -6,13 +6,11 @@ from bayesdif.errors import DataError
 from bayesdif.model.build import Model
 from bayesdif.model.likelihood import pattern_log_probabilities
 from bayesdif.model.patterns import Patterns
-from bayesdif.model.quadrature import Grid, normal_grid
+from bayesdif.model.quadrature import TOLERANCE, Grid, normal_grid
 
 # Few sizes, so that like data share compiled code; multiples of 8 fill vector registers.
 _SIZES = (24, 32, 40, 48, 56, 64, 80, 96, 128, 160, 192, 256, 320, 400, 512, 640, 800)
 _WIDEST = 30
-TOLERANCE = 0.05
-"""Of the whole log-likelihood."""
 
 
 def choose_grid(model: Model, patterns: Patterns, cells: np.ndarray, start: Grid | None) -> Grid:

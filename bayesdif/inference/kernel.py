@@ -23,9 +23,9 @@ from bayesdif.inference.gaussian import Expansion, Factor
 from bayesdif.inference.linkings import Linkings
 from bayesdif.model import program
 from bayesdif.model.arrays import Array, each_of, namespace
-from bayesdif.model.tiles import Tiles
 from bayesdif.model.quadrature import Grid
 from bayesdif.model.structure import Structure
+from bayesdif.model.tiles import Tiles
 
 SWEEP, JUMP, SPIKE, STAY = range(4)
 

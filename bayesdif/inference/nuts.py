@@ -11,8 +11,8 @@ from numpyro.infer import NUTS, init_to_value
 from bayesdif.inference import gaussian
 from bayesdif.inference.chains import CHUNK, Chunk, in_threads
 from bayesdif.inference.mode import Mode
-from bayesdif.model.tiles import pack
 from bayesdif.model.program import program
+from bayesdif.model.tiles import pack
 
 _WARM_UP_CHUNKS = 12
 
@@ -54,7 +54,10 @@ class StockSampler:
 
             return jax.lax.scan(step, state, length=CHUNK)
 
-        first: Any = kernel.init(jax.random.key(0), _WARM_UP_CHUNKS * CHUNK, model_args=self.data)
+        def begin(data: Any) -> Any:
+            return kernel.init(jax.random.key(0), _WARM_UP_CHUNKS * CHUNK, model_args=data)
+
+        first = jax.jit(begin)(self.data)
         keys = [jax.random.key(int(k)) for k in generator.integers(2**31, size=chains)]
         self.states = [first._replace(rng_key=key) for key in keys]
         self.iterate = jax.jit(iterate).lower(self.states[0], self.data).compile()

@@ -60,9 +60,10 @@ def sample(
         convergence = assess(reported, min_ess)
         if convergence.converged or planned == most:
             return Run(held["sampler", "position"], statistics, reported, convergence)
-        # R-hat's excess over 1, and 1 / ESS, both fall in proportion to the draws.
+        # R-hat's excess over 1, and 1 / ESS, fall in proportion to the draws, but the worst
+        # of many is noisy, and a check costs less than an overshoot.
         short = max((convergence.rhat - 1) / (RHAT_BOUND - 1), min_ess / max(convergence.ess, 1))
-        planned = min(most, int(np.ceil(planned * min(1.15 * short, 2.5))))
+        planned = min(most, int(np.ceil(planned * np.clip(np.sqrt(short), 1.15, 2))))
 
 
 def _advance(

@@ -52,39 +52,29 @@ def pattern_log_probabilities(
     return result
 
 
-def _scan(table: Array, offset: Array, tiles: Tiles, counts: Array) -> tuple[Array, Array, Array]:
+def _scan(table: Array, offset: Array, tiles: Tiles, counts: Array) -> tuple[Array, ...]:
     """Each cell's log-likelihood, and its derivatives, which are the expected counts."""
-    dtype, inside = jnp.float32 if tiles.single else table.dtype, "promise_in_bounds"
-    rounded = table.astype(dtype), offset.astype(dtype)
+    inside = "promise_in_bounds"
 
     def step(sums: tuple[Array, ...], tile: tuple[Array, ...]) -> tuple[tuple[Array, ...], None]:
         features, cell, slots, count = tile
-        places = (cell,), (cell,) if slots is None else (cell[:, None], slots), (cell,)
-        own = (
-            part.at[place].get(mode=inside) for part, place in zip(rounded, places[1:], strict=True)
-        )
+        rows = cell if slots is None else (cell[:, None], slots)
+        own = table.at[rows].get(mode=inside), offset.at[cell].get(mode=inside)
         log_probability, posterior = integrate(*own, features)
-        expected = posterior * count[:, None, :].astype(dtype)
-        by_row = jnp.einsum("trp,tqp->trq", features.astype(dtype), expected)
-        parts = (count * log_probability).sum(axis=-1), by_row, expected.sum(axis=-1)
-        return tuple(
-            total.at[place].add(part.astype(total.dtype), mode=inside)
-            for total, place, part in zip(sums, places, parts, strict=True)
+        expected = posterior * count[:, None, :].astype(table.dtype)
+        by_row = jnp.einsum("trp,tqp->trq", features.astype(table.dtype), expected)
+        return (
+            sums[0].at[cell].add((count * log_probability).sum(axis=-1), mode=inside),
+            sums[1].at[rows].add(by_row, mode=inside),
+            sums[2].at[cell].add(expected.sum(axis=-1), mode=inside),
         ), None
 
-    sums, start = tuple(map(jnp.zeros_like, (offset[:, 0], table, offset))), 0
+    sums = jnp.zeros(len(table), counts.dtype), jnp.zeros_like(table), jnp.zeros_like(offset)
+    start = 0
     for stack in tiles.stacks:
         own = counts[start : (start := start + stack.cell.size * stack.features.shape[-1])]
         sums = jax.lax.scan(step, sums, (*stack, own.reshape(*stack.cell.shape, -1)))[0]
-    value, by_row, by_node = sums
-    if tiles.single:
-        # Rounding the table errs alike for everyone. The derivatives say by how much.
-        value += _first_order(by_row, by_node, table - rounded[0], offset - rounded[1])
-    return value, by_row, by_node
-
-
-def _first_order(by_row: Array, by_node: Array, table: Array, offset: Array) -> Array:
-    return ((by_row * table).sum(axis=1) + by_node * offset).sum(axis=1)
+    return sums
 
 
 @jax.custom_jvp
@@ -94,8 +84,9 @@ def _by_cell(table: Array, offset: Array, tiles: Tiles, counts: Array) -> Array:
 
 @_by_cell.defjvp
 def _by_cell_derivative(primals: Any, tangents: Any) -> tuple[Array, Array]:
-    value, *derivatives = _scan(*primals)
-    return value, _first_order(*derivatives, *tangents[:2])
+    value, by_row, by_node = _scan(*primals)
+    change = ((by_row * tangents[0]).sum(axis=1) + by_node * tangents[1]).sum(axis=1)
+    return value, change.astype(value.dtype)
 
 
 class MarginalResponses(Distribution):
@@ -115,9 +106,9 @@ class MarginalResponses(Distribution):
     def by_cell(self, counts: Array) -> Array:
         """(cell,): log-likelihoods."""
         table, tiles = jnp.asarray(self.table), self.tiles
-        offset = (table * tiles.constant[:, None]).sum(axis=1) + self.grid.log_weights
+        offset = jnp.where(tiles.constant[:, None], table, 0).sum(axis=1) + self.grid.log_weights
         varying = take(table, tiles.varying, axis=1)
-        return _by_cell(varying, offset, tiles, jnp.asarray(counts))
+        return _by_cell(varying, offset.astype(table.dtype), tiles, jnp.asarray(counts))
 
     def log_prob(self, value: Array, intermediates: Any = None) -> Array:
         return self.by_cell(value).sum()

@@ -9,9 +9,9 @@ import numpyro.distributions as dist
 from bayesdif.model import items
 from bayesdif.model.arrays import Array
 from bayesdif.model.likelihood import MarginalResponses
-from bayesdif.model.tiles import Tiles
 from bayesdif.model.quadrature import Grid
 from bayesdif.model.structure import Structure
+from bayesdif.model.tiles import Tiles
 
 
 def program(structure: Structure, grid: Grid, tiles: Tiles) -> None:
@@ -37,7 +37,10 @@ def program(structure: Structure, grid: Grid, tiles: Tiles) -> None:
 
 def responses(structure: Structure, grid: Grid, tiles: Tiles, cells: Array) -> MarginalResponses:
     """The distribution of the program's observed site, at (cell, parameter)."""
-    return MarginalResponses(items.table(structure.batches, cells, grid.nodes), grid, tiles)
+    nodes = grid.nodes
+    if tiles.single:
+        cells, nodes = cells.astype("float32"), nodes.astype("float32")
+    return MarginalResponses(items.table(structure.batches, cells, nodes), grid, tiles)
 
 
 def _sample(name: str, distribution: Any) -> Array:

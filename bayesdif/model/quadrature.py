@@ -6,6 +6,9 @@ import numpy as np
 
 from bayesdif.model.arrays import Array
 
+TOLERANCE = 0.05
+"""The numerical error allowed in the log-likelihood of all the data together."""
+
 
 class Grid(NamedTuple):
     """Nodes and the logarithms of their normalized weights."""

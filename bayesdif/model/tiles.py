@@ -10,6 +10,7 @@ import numpy as np
 
 from bayesdif.model.arrays import Array, pytree, static
 from bayesdif.model.patterns import ROWS_PER_STEP, Patterns
+from bayesdif.model.quadrature import TOLERANCE
 
 _HEIGHTS = (1, 4, 8, 16, 32, 64, 128, 256, 512)
 
@@ -34,9 +35,9 @@ class Tiles:
     varying: Array
     """The table rows whose feature differs between patterns."""
     constant: Array
-    """(table row,): 1 where the feature is 1 for everyone, else 0."""
+    """(table row,): whether the feature is 1 for everyone."""
     single: bool = static()
-    """Whether the sums over nodes are done in single precision, which halves their cost."""
+    """Whether the likelihood is computed in single precision, which halves its cost."""
 
 
 def pack(patterns: Patterns, single: bool = True) -> Tiles:
@@ -53,8 +54,8 @@ def pack(patterns: Patterns, single: bool = True) -> Tiles:
     stacks, counts = zip(
         *(_stack(patterns, features, positions[s], counts[s]) for s in sides), strict=True
     )
-    single = single and _rounding_error(patterns) < 0.01
-    return Tiles(stacks, np.concatenate(counts), varying, constant * 1.0, single)
+    single = single and _rounding_error(patterns) < TOLERANCE
+    return Tiles(stacks, np.concatenate(counts), varying, constant, single)
 
 
 def _plan(patterns: Patterns, present: np.ndarray, height: int) -> tuple[float, int, np.ndarray]:
@@ -96,11 +97,14 @@ def _stack(
 
 
 def _rounding_error(patterns: Patterns) -> float:
-    """A generous estimate of single precision's error in the whole log-likelihood."""
+    """About the SD of single precision's error in the log-likelihood, as measured.
+
+    A cell's persons share a table, so their errors add up; those of different cells average out.
+    """
     if patterns.features.dtype != np.int8:
         return np.inf  # A continuous item's terms cancel one another.
     terms = np.count_nonzero(patterns.features, axis=1) + 10
-    return 2e-8 * (np.linalg.norm(patterns.count * terms**1.5) + patterns.count.sum())
+    return 1.2e-8 * float(np.linalg.norm(np.bincount(patterns.cell, patterns.count * terms)))
 
 
 def _round_up(count: int) -> int:

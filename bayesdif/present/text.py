@@ -14,8 +14,6 @@ from bayesdif.model.build import Model
 
 _MOST_ROWS = 60
 _MOST_CONTRASTS = 3
-_HANGS = 0.7
-"""The linking range, as a share of the negligible bound, past which it can turn verdicts."""
 
 
 class Findings(NamedTuple):
@@ -30,8 +28,8 @@ class Findings(NamedTuple):
     impact: pd.DataFrame
     dtf: pd.DataFrame
     features: pd.DataFrame | None
-    linking_range: np.ndarray
-    """(contrast,), in units of the negligible bound."""
+    hangs_on_linking: np.ndarray
+    """(contrast,)."""
 
 
 def not_converged(convergence: Convergence) -> str:
@@ -162,7 +160,7 @@ def _basis(findings: Findings) -> Iterator[str]:
         yield "The scale is set by assuming that DIF is about zero on average."
     else:
         yield "The scale is set by assuming that most items have only trivial DIF."
-        if (loose := findings.dtf.loc[findings.linking_range > _HANGS, "group"]).size:
+        if (loose := findings.dtf.loc[findings.hangs_on_linking, "group"]).size:
             yield (
                 f"The answer hangs on the linking for {listing(loose)}: the data leave open which "
                 "items those are, and other choices move all effects together. See fit.sensitivity()."

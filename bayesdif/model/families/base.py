@@ -34,7 +34,7 @@ LINKS = {"logit": Link(log_sigmoids, 1.0), "probit": Link(_log_probit, 1.702)}
 def centred_steps(gaps: Array) -> Array:
     """Offsets that fall by the given gaps and average 0: (..., k) to (..., k + 1)."""
     below = -np.triu(np.ones((gaps.shape[-1], gaps.shape[-1] + 1)), k=1)
-    return gaps @ (below - below.mean(axis=1, keepdims=True))
+    return gaps @ (below - below.mean(axis=1, keepdims=True)).astype(gaps.dtype)
 
 
 @dataclass(frozen=True)

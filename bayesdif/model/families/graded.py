@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayesdif.model.arrays import Array, namespace
-from bayesdif.model.families.base import Family, Link, centred_steps
+from bayesdif.model.families.base import LINKS, Family, Link, centred_steps
 
 
 def offsets(log_gaps: Array) -> Array:
@@ -20,13 +20,17 @@ def log_probabilities(predictor: Array, log_gaps: Array, link: Link) -> Array:
     xp = namespace(predictor)
     if not log_gaps.shape[-1]:
         return xp.concatenate(link.log_tails(predictor)[::-1], axis=-2)
-    at_least = predictor + offsets(log_gaps)[..., None]
-    above, below = link.log_tails(at_least)
-    # F(u) - F(v) = F(-v) - F(-u): subtract in the tail that keeps the digits.
-    upper_tail = at_least[..., :-1, :] + at_least[..., 1:, :] > 0
-    larger = xp.where(upper_tail, below[..., 1:, :], above[..., :-1, :])
-    smaller = xp.where(upper_tail, below[..., :-1, :], above[..., 1:, :])
-    middle = larger + xp.log(xp.maximum(1 - xp.exp(smaller - larger), 1e-30))
+    above, below = link.log_tails(predictor + offsets(log_gaps)[..., None])
+    if link is LINKS["logit"]:
+        # F(u) - F(v) = F(u) F(-v) (1 - exp(v - u)), and the last factor is free of the trait.
+        width = xp.log(-xp.expm1(-xp.exp(log_gaps)))[..., None]
+        middle = above[..., :-1, :] + below[..., 1:, :] + width
+    else:
+        # F(u) - F(v) = F(-v) - F(-u): subtract in the tail that keeps the digits.
+        upper_tail = above[..., :-1, :] > below[..., 1:, :]
+        larger = xp.where(upper_tail, below[..., 1:, :], above[..., :-1, :])
+        smaller = xp.where(upper_tail, below[..., :-1, :], above[..., 1:, :])
+        middle = larger + xp.log(xp.maximum(-xp.expm1(smaller - larger), 1e-30))
     return xp.concatenate([below[..., :1, :], middle, above[..., -1:, :]], axis=-2)
 
 

@@ -15,7 +15,7 @@ from bayesdif.model.families.base import Family, Link, centred_steps
 
 def from_step_logits(steps: Array) -> Array:
     """Category log-probabilities from the logits of each step: (..., k - 1, node) to k."""
-    passed = np.tril(np.ones((steps.shape[-2] + 1, steps.shape[-2])), k=-1)
+    passed = np.tril(np.ones((steps.shape[-2] + 1, steps.shape[-2]), steps.dtype), k=-1)
     return log_softmax(passed @ steps, axis=-2)
 
 

@@ -1,0 +1,106 @@
+"""Time the main job beside its peers.
+
+    python scripts/benchmark.py [--jobs 2x2000 ...] [--rscript PATH] [--mirt-python PATH]
+
+The peers are R's mirt, the PyPI package mirt, and hand-written NumPyro. A peer whose
+interpreter is not named is left out. Run it on an idle machine.
+"""
+
+import argparse
+import statistics
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import measure
+import pandas as pd
+
+import bayesdif as bd
+
+SEED = 2027
+
+
+def _bfi() -> pd.DataFrame:
+    frame = bd.datasets.bfi()
+    return pd.concat([frame["gender"].rename("group"), frame.filter(like="N") - 1], axis=1)
+
+
+JOBS: dict[str, Callable[[], pd.DataFrame]] = {
+    "2x2000": lambda: bd.simulate(2000, 30, seed=SEED),
+    "2x250": lambda: bd.simulate(250, 30, seed=SEED),
+    "bfi": _bfi,
+    "2x50000": lambda: bd.simulate(50_000, 30, seed=SEED),
+}
+
+
+def median(runs: int, work: Callable[[], dict[str, float]]) -> dict[str, float]:
+    results = [work() for _ in range(runs)]
+    return {name: statistics.median(each[name] for each in results) for name in results[0]}
+
+
+def time_job(data: Path, options: argparse.Namespace) -> None:
+    def whole_command(cache: str) -> dict[str, float]:
+        arguments = "fit", data, "--group", "group", "--out", data.parent / "results"
+        return measure.command(
+            sys.executable, "-m", "bayesdif", *arguments, environment={"XDG_CACHE_HOME": cache}
+        )
+
+    def show(name: str, wall: float, cpu: float, gb: float, ess: float = 0) -> None:
+        rate = f"{ess:8.0f} ESS {ess / cpu:9.3g} ESS/CPU s" if ess else ""
+        print(f"  {name:34}{wall:8.2f} s wall {cpu:8.2f} s CPU {gb:6.2f} GB{rate}", flush=True)
+
+    def show_process(name: str, figures: dict[str, float]) -> None:
+        show(name, figures["process_wall"], figures["process_cpu"], figures["gb"])
+
+    def show_call(name: str, figures: dict[str, float]) -> None:
+        show(name, figures["wall"], figures["cpu"], figures["gb"], figures.get("ess", 0))
+
+    caches = [tempfile.mkdtemp(dir=data.parent) for _ in range(options.runs)]
+    empty, seeds = iter(caches), iter(range(options.runs))
+    show_process(
+        "bayesdif fit, empty cache", median(options.runs, lambda: whole_command(next(empty)))
+    )
+    show_process(
+        "bayesdif fit, filled cache", median(options.runs, lambda: whole_command(caches[0]))
+    )
+    show_call(
+        "bd.fit, second call",
+        median(options.runs, lambda: measure.fit(data, {"group": "group", "seed": next(seeds)}, 2)),
+    )
+    if options.mirt_python:
+        show_call(
+            "Python mirt, likelihood ratio",
+            measure.command(options.mirt_python, measure.PEERS / "python_mirt.py", data),
+        )
+    if options.rscript:
+        show_process(
+            "R mirt, likelihood ratio",
+            measure.command(options.rscript, measure.PEERS / "r_mirt.R", data),
+        )
+    if options.textbook[1]:
+        show_call(
+            "textbook NumPyro",
+            measure.command(sys.executable, measure.PEERS / "textbook.py", data, *options.textbook),
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
+    parser.add_argument("--rscript", help="an Rscript that has mirt")
+    parser.add_argument("--mirt-python", help="a Python that has mirt and pandas")
+    parser.add_argument(
+        "--textbook", nargs=2, type=int, default=[500, 1000], metavar=("WARMUP", "DRAWS")
+    )
+    parser.add_argument("--runs", type=int, default=3, help="of bayesdif; the median is shown")
+    options = parser.parse_args()
+    for job in options.jobs:
+        print(job, flush=True)
+        with tempfile.TemporaryDirectory() as folder:
+            JOBS[job]().to_csv(data := Path(folder) / "data.csv", index=False)
+            time_job(data, options)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,38 @@
+"""The tuned sampler against stock NUTS, for every family and kind of design.
+
+    python scripts/study_agreement.py [CASE ...]
+
+Prints the largest difference in any reported quantity's mean or mean deviation, in Monte Carlo
+standard errors. Each case has a few hundred such differences, so up to about 4 is agreement.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import bayesdif as bd
+from bayesdif.model.families import FAMILIES
+
+sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+from helpers import disagreement
+
+CASES = {name: ({"family": name}, {"family": name}) for name in FAMILIES} | {
+    "probit": ({"link": "probit"}, {"link": "probit"}),
+    "four groups": ({"n": [120] * 4}, {}),
+    "anchors": ({}, {"anchors": "I0[4-6]"}),
+    "covariate": ({"n": [120] * 3}, {"covariates": "wave"}),
+    "weights": ({}, {"weights": "weight", "cluster": "school"}),
+}
+
+for case in sys.argv[1:] or CASES:
+    design, options = CASES[case]
+    frame = bd.simulate(**{"n": 200, "items": 6, "dif": [-1.0], "seed": 1, **design})
+    row = np.arange(len(frame))
+    frame = frame.assign(wave=row % 2, weight=1 + row % 3, school=row // 5)
+    options = {"items": "I*", "group": "group", "max_draws": 20_000, "seed": 2, **options}
+    tuned, stock = (
+        bd.fit(frame, min_ess=2000, **options),
+        bd.fit(frame, sampler="nuts", min_ess=600, **options),
+    )
+    print(f"{case:12} {disagreement(tuned, stock):.1f}", flush=True)

@@ -1,0 +1,123 @@
+"""Every family is one row of this table."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import log_likelihood, model_of, normal_average, textbook_likelihood
+
+import bayesdif as bd
+from bayesdif.effects.parameters import customary_parameters
+from bayesdif.model.families import FAMILIES
+
+TABLE = [
+    ("rasch", "logit", 2),
+    ("1pl", "probit", 2),
+    ("2pl", "logit", 2),
+    ("3pl", "logit", 2),
+    ("4pl", "probit", 2),
+    ("graded", "logit", 4),
+    ("graded", "probit", 3),
+    ("pcm", "logit", 3),
+    ("gpcm", "logit", 4),
+    ("rsm", "logit", 4),
+    ("nominal", "logit", 3),
+    ("spline", "logit", 3),
+    ("continuous", "logit", 2),
+]
+each_family = pytest.mark.parametrize(("family", "link", "categories"), TABLE)
+
+
+def test_the_table_has_every_family():
+    assert {row[0] for row in TABLE} == set(FAMILIES)
+
+
+def brute_force(model, cells, kinds):
+    reported, total = customary_parameters(model.items, cells), 0.0
+    for answers, group in zip(model.responses.values, model.responses.group, strict=True):
+        given = np.flatnonzero(~np.isnan(answers))
+        items = [
+            {k: v[group, i] for k, v in reported.items() if not np.isnan(v[group, i]).all()}
+            for i in given
+        ]
+        items = [
+            item | {"intercept": item["intercept"][~np.isnan(item["intercept"])]} for item in items
+        ]
+
+        def joint(trait, answers=answers, given=given, items=items):
+            each = zip(given, items, strict=True)
+            return np.prod(
+                [textbook_likelihood(*kinds[i], item, answers[i], trait) for i, item in each]
+            )
+
+        # The package's density is that of the standardized measurements.
+        total += np.log(normal_average(joint) * model.items.spread[given].prod())
+    return total
+
+
+def tiny(categories, seed):
+    generator = np.random.default_rng(seed)
+    columns = {
+        f"I{i}": generator.permutation(np.arange(7) % k) * 1.0 for i, k in enumerate(categories)
+    }
+    frame = pd.DataFrame({"group": list("aaaabbb"), **columns})
+    frame.loc[len(frame)] = ["b", *([np.nan] * (len(categories) - 1)), 1]
+    return frame
+
+
+def random_cells(model, seed):
+    size = len(model.items.roles)
+    return np.random.default_rng(seed).normal(0, 0.5, (2, size)) + (model.items.roles == "slope")
+
+
+@each_family
+def test_likelihood_equals_brute_force_integration(family, link, categories, double_precision):
+    model = model_of(tiny([categories] * 3, seed=1), family=family, link=link)
+    cells = random_cells(model, seed=2)
+    expected = brute_force(model, cells, [(family, link)] * 3)
+    assert log_likelihood(model, cells, nodes=401) == pytest.approx(expected, abs=2e-5)
+
+
+def test_families_and_links_mix_in_one_test(double_precision):
+    kinds = [
+        ("2pl", "probit"),
+        ("graded", "logit"),
+        ("rasch", "logit"),
+        ("continuous", "logit"),
+        ("graded", "probit"),
+        ("gpcm", "logit"),
+    ]
+    options = {
+        k: {f"I{i}": kind[j] for i, kind in enumerate(kinds)}
+        for j, k in enumerate(("family", "link"))
+    }
+    model = model_of(tiny([2, 4, 2, 5, 3, 3], seed=3), **options)
+    cells = random_cells(model, seed=4)
+    assert log_likelihood(model, cells) == pytest.approx(brute_force(model, cells, kinds), abs=1e-6)
+
+
+@each_family
+def test_recovers_simulated_parameters_and_dif(family, link, categories):
+    options = {"family": family, "link": link}
+    frame = bd.simulate(1500, 10, dif=[-1.5, 1.5], sd=1.2, categories=categories, seed=7, **options)
+    fit = bd.fit(frame, group="group", seed=1, **options)
+    assert fit.dif()["verdict"].isin(["moderate", "large"]).tolist() == [True, True] + [False] * 8
+    assert fit.dif()["favours"].tolist()[:2] == ["G1", "G2"]
+
+    truth, posterior = pd.DataFrame(frame.attrs["truth"]), fit.draws["posterior"]
+    for name in ("slope", "intercept", "mean", "sd"):
+        draws = posterior[name].mean("step") if name == "intercept" else posterior[name]
+        draws = draws.broadcast_like(posterior["slope"]).stack(row=["group", "item"])
+        error = np.abs(draws.mean(["chain", "draw"]).to_numpy() - truth[name])
+        spread = draws.std(["chain", "draw"]).to_numpy()
+        assert (error <= 3.5 * spread + 1e-9).all(), name
+        assert np.median(spread) < 0.3, name
+
+
+def test_a_binary_family_refuses_an_ordered_item():
+    with pytest.raises(bd.DataError, match=r"'I1' has 3 categories.*'rasch'"):
+        model_of(tiny([2, 3], seed=1), family="rasch")
+
+
+def test_a_rating_scale_needs_equal_categories():
+    with pytest.raises(bd.DataError, match=r"'I0' and 'I1'.*pcm"):
+        model_of(tiny([3, 4], seed=1), family="rsm")

@@ -1,0 +1,65 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayesdif as bd
+
+
+def test_each_group_is_compared_with_the_shared_parameters(many_groups_fit):
+    dif = many_groups_fit.dif()
+    assert len(dif) == 48 and (dif["versus"] == "shared").all()
+    assert dif.loc[dif["flagged"], ["item", "group"]].to_numpy().tolist() == [["I01", "G3"]]
+    assert dif.loc[dif["verdict"] == "not given", ["item", "group"]].to_numpy().tolist() == [
+        ["I08", "G6"]
+    ]
+    assert "shared parameters" in " ".join(repr(many_groups_fit).split())
+
+
+def test_any_pair_can_be_contrasted(many_groups, many_groups_fit):
+    against = many_groups_fit.dif(versus="G3")
+    row = against.query("item == 'I01' and group == 'G2'").iloc[0]
+    assert row["effect_low"] < 1.2 < row["effect_high"] and against["flagged"].sum() == 5
+    assert (many_groups_fit.dif(versus="G6").query("item == 'I08'")["verdict"] == "not given").all()
+    with_reference = bd.fit(many_groups, group="group", reference="G3", seed=1)
+    np.testing.assert_allclose(with_reference.dif()["effect"], against["effect"], atol=0.03)
+    assert with_reference.impact()["mean"][2] == 0
+
+
+def test_means_and_ranks_have_intervals(many_groups_fit):
+    impact, truth = many_groups_fit.impact(), np.linspace(-0.75, 0.75, 6)
+    assert ((impact["mean_low"] - 0.03 < truth) & (truth < impact["mean_high"] + 0.03)).all()
+    assert impact["mean"].sum() == pytest.approx(0, abs=1e-9)
+    assert impact["rank"].tolist() == [6, 5, 4, 3, 2, 1]
+    assert ((impact["rank_low"] <= impact["rank"]) & (impact["rank"] <= impact["rank_high"])).all()
+
+
+def test_between_group_sd_singles_out_the_item(many_groups_fit):
+    spread = many_groups_fit.between_groups()
+    assert spread["sd_low"][0] < np.std([0, 0, -1.2, 0, 0, 0], ddof=1) < spread["sd_high"][0]
+    assert (spread["sd"][1:] < 0.2).all() and spread["groups"].tolist() == [6] * 7 + [5]
+
+
+def test_the_spike_widens_when_every_item_differs_a_little():
+    shifts = np.random.default_rng(1).normal(0, 0.25, (2, 8, 6))
+
+    def fitted(dif):
+        frames = [
+            bd.simulate([2, 1500], 8, dif=dif[..., g].tolist(), mean=0, seed=9) for g in range(6)
+        ]
+        return bd.fit(
+            pd.concat([f[2:].assign(group=g) for g, f in enumerate(frames)]), group="group", seed=1
+        )
+
+    def spike_and_width(fit):
+        small = fit.dif()["effect"].abs() < 0.15
+        width = fit.impact()["mean_high"] - fit.impact()["mean_low"]
+        return (fit.dif()["effect_high"] - fit.dif()["effect_low"])[small].mean(), width.mean()
+
+    exact, approximate = spike_and_width(fitted(0 * shifts[0])), spike_and_width(fitted(shifts[0]))
+    assert approximate[0] > 3 * exact[0] and approximate[1] > 1.7 * exact[1]
+
+
+def test_with_anchors_the_shared_parameters_are_the_average(many_groups):
+    dif = bd.fit(many_groups, group="group", anchors="I0[2-7]", seed=1).dif().query("item == 'I01'")
+    np.testing.assert_allclose(dif["effect"], np.array([0, 0, -1.2, 0, 0, 0]) + 0.2, atol=0.3)
+    assert (dif["effect_high"] - dif["effect_low"] < 0.6).all()

@@ -1,0 +1,161 @@
+import itertools
+
+import jax
+import numpy as np
+import pytest
+from arviz_stats.base import array_stats
+from helpers import disagreement
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import special
+
+import bayesdif as bd
+from bayesdif.inference import chains, indicators
+from bayesdif.inference.diagnostics import assess, rhat_and_ess
+
+# NUTS needs minutes to cross a narrow spike, so two cases widen it.
+WIDE = {f"{kind}_difference": {"spike": 0.14} for kind in ("shift", "slope", "steps")}
+
+
+@pytest.mark.parametrize(
+    ("design", "options"),
+    [
+        ({"n": 100, "items": 6}, {}),
+        ({"n": [150, 100, 100], "items": 4, "missing": 0.1}, {"priors": WIDE}),
+        ({"n": 200, "items": 5, "family": "3pl"}, {"family": "3pl", "priors": WIDE}),
+    ],
+    ids=["100 per group", "three groups", "3pl"],
+)
+def test_agrees_with_stock_nuts(design, options):
+    frame = bd.simulate(**design, dif=[-1.0], seed=3)
+    tuned, stock = (
+        bd.fit(frame, group="group", sampler=name, min_ess=ess, max_draws=10_000, seed=2, **options)
+        for name, ess in (("tuned", 2000), ("nuts", 400))
+    )
+    assert disagreement(tuned, stock) < 4.5
+
+
+def test_the_comparison_notices_another_posterior():
+    frame = bd.simulate(100, 6, dif=[-1.0], seed=3)
+    usual, other = (bd.fit(frame, group="group", seed=2, priors={"share": (1, b)}) for b in (3, 12))
+    assert disagreement(usual, other) > 4.5
+
+
+def test_a_sweep_keeps_the_enumerated_distribution(double_precision):
+    generator = np.random.default_rng(0)
+    root = generator.normal(size=(4, 4))
+    hessian, linear = 6 * root @ root.T, generator.normal(0, 5, 4)
+    spike, wide, pool, share = (
+        np.full(4, 0.1),
+        np.full(4, 0.9),
+        np.array([0, 0, 0, 1]),
+        np.array([1.0, 3.0]),
+    )
+    states = np.array(list(itertools.product([False, True], repeat=4)))
+    sd = np.where(states, wide, spike)
+    covariance = np.linalg.inv(hessian + np.eye(4) / sd[:, None] ** 2)
+    log_q = 0.5 * (covariance @ linear @ linear + np.linalg.slogdet(covariance)[1]) - np.log(
+        sd
+    ).sum(axis=1)
+    for members in (states[:, :3], states[:, 3:]):
+        log_q += special.betaln(1 + members.sum(axis=1), 3 + (~members).sum(axis=1))
+    exact, count = special.softmax(log_q), 200_000
+    start = generator.choice(16, count, p=exact)
+
+    sweep = jax.vmap(indicators.sweep, (None, 0, 0, 0, None, None, None, 0, 0))
+    noise = generator.random((count, 4)), np.log(generator.random((count, 4)))
+    swept = sweep(
+        share,
+        (covariance @ linear)[start],
+        covariance[start],
+        states[start],
+        spike,
+        wide,
+        pool,
+        *noise,
+    )
+    flow = np.histogram2d(start, np.asarray(swept) @ [8, 4, 2, 1], bins=np.arange(17))[0]
+    assert np.trace(flow) < 0.7 * count
+    assert (np.abs(flow - flow.T) <= 4.5 * np.sqrt(flow + flow.T)).all()
+
+
+def test_equal_rival_clusters_are_both_visited_and_reported():
+    frame = bd.simulate(1500, 12, family="rasch", dif=[0.8] * 6, seed=4)
+    fit = bd.fit(frame, group="group", family="rasch", seed=1)
+    first_half_differs = fit.draws["posterior"]["effect"].sel(group="G2", item="I01") > 0.4
+    by_chain = first_half_differs.mean("draw").to_numpy()
+    assert ((by_chain > 0.05) & (by_chain < 0.95)).all()
+    assert "hangs on the linking" in " ".join(repr(fit).split())
+
+
+def test_a_minority_of_one_way_dif_does_not_pull_the_linking():
+    fit = bd.fit(bd.simulate(2500, 12, dif=[-0.8] * 4, sd=1.2, seed=12), group="group", seed=1)
+    assert fit.dif()["flagged"].tolist() == [True] * 4 + [False] * 8
+    assert fit.impact()["mean"][1] == pytest.approx(-0.5, abs=0.1)
+    assert "hangs" not in repr(fit)
+
+
+def test_the_same_seed_gives_the_same_draws_on_any_number_of_cores(
+    planted, planted_fit, monkeypatch
+):
+    pool = chains.ThreadPoolExecutor
+    monkeypatch.setattr(chains, "ThreadPoolExecutor", lambda cores: pool(1))
+    assert bd.fit(planted, group="group", seed=1).draws.identical(planted_fit.draws)
+    unseeded = bd.fit(planted, group="group")
+    assert not unseeded.draws.equals(planted_fit.draws)
+    assert bd.fit(planted, spec=unseeded.spec).draws.identical(unseeded.draws)
+
+
+def test_a_converged_fit_passes_arviz_diagnostics(planted_fit):
+    for variable in planted_fit.draws["posterior"].data_vars.values():
+        draws = variable.to_numpy().reshape(*variable.shape[:2], -1).transpose(2, 0, 1)
+        draws = draws[np.ptp(draws, axis=(1, 2)) > 1e-9]
+        assert array_stats.rhat(draws).max() < 1.01
+        assert array_stats.ess(draws, method="bulk").min() >= 400
+
+
+@given(st.integers(0, 2**32), st.floats(0, 0.9), st.integers(200, 501))
+def test_diagnostics_match_arviz(seed, stickiness, length):
+    generator = np.random.default_rng(seed)
+    draws = generator.standard_t(3, (3, 4, length))
+    for i in range(1, length):
+        draws[..., i] = np.where(
+            generator.random((3, 4)) < stickiness, draws[..., i - 1], draws[..., i]
+        )
+    rhat, ess = rhat_and_ess(draws)
+    np.testing.assert_allclose(rhat, array_stats.rhat(draws), atol=2e-4)
+    np.testing.assert_allclose(ess, array_stats.ess(draws, method="bulk"), rtol=0.03)
+
+
+def test_stuck_or_broken_chains_have_not_converged():
+    good = np.random.default_rng(0).normal(size=(4, 500, 2))
+    assert assess({"x": good}, 400).converged
+    assert not assess({"x": good + np.arange(4)[:, None, None]}, 400).converged
+    assert not assess({"x": good, "y": good[:, :1].repeat(500, axis=1)}, 400).converged
+    assert not assess({"x": good, "y": np.where(good > 3, np.nan, good)}, 400).converged
+
+
+def test_a_fit_that_hits_the_cap_says_so_everywhere(planted, tmp_path):
+    with pytest.warns(bd.ConvergenceWarning, match="max_draws"):
+        fit = bd.fit(planted, group="group", max_draws=50, seed=1)
+    assert not fit.converged
+    assert repr(fit).startswith("NOT CONVERGED") and "NOT CONVERGED" in fit._repr_html_()
+    for table in (fit.dif(), fit.impact(), fit.dtf(), fit.scores(), fit.steps(), fit.parameters()):
+        assert not table["converged"].any()
+    fit.save(tmp_path / "fit.nc")
+    with pytest.warns(bd.ConvergenceWarning):
+        assert not bd.load(tmp_path / "fit.nc").converged
+
+
+def test_leaves_jax_settings_alone_and_returns_numpy(planted_fit):
+    assert not jax.config.jax_enable_x64
+    assert type(planted_fit.draws["posterior"]["effect"].data) is np.ndarray
+
+
+def test_the_progress_bar_shows_in_a_terminal_only(planted, capsys, monkeypatch):
+    bd.fit(planted, group="group", seed=1)
+    assert capsys.readouterr() == ("", "")
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    bd.fit(planted, group="group", seed=1)
+    assert "draws per chain" in capsys.readouterr().err

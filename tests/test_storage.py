@@ -1,0 +1,73 @@
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from helpers import ROOT
+
+import bayesdif as bd
+
+
+def assert_same(first, second):
+    assert first.draws.identical(second.draws) and first.spec == second.spec
+    assert repr(first) == repr(second)
+    for method in ("dif", "impact", "dtf", "steps", "parameters", "scores"):
+        pd.testing.assert_frame_equal(getattr(first, method)(), getattr(second, method)())
+
+
+def test_a_fit_comes_back_whole(many_groups_fit, tmp_path):
+    many_groups_fit.save(tmp_path / "new folder" / "fit.nc")
+    assert_same(bd.load(tmp_path / "new folder" / "fit.nc"), many_groups_fit)
+
+
+def test_labels_and_designs_of_every_kind_come_back(tmp_path):
+    frame = bd.simulate({True: 150, False: 100}, 5, categories=3, missing=0.1, seed=1)
+    frame.columns = ["group", 7, "a/b", "é", "=1", "x"]
+    frame = frame.assign(
+        w=np.arange(250) % 3 + 1, school=np.arange(250) % 25, wave=np.arange(250) % 2
+    )
+    frame.index = pd.MultiIndex.from_arrays(
+        [[f"p{i}" for i in range(250)], pd.date_range("2020", periods=250)], names=["id", None]
+    )
+    options = {
+        "weights": "w",
+        "cluster": "school",
+        "covariates": "wave",
+        "family": {7: "gpcm"},
+        "priors": {"slope": (1, 1)},
+    }
+    fit = bd.fit(frame, group="group", item_features={"f": {"*": 0, "x": 1}}, seed=1, **options)
+    fit.save(tmp_path / "fit.nc")
+    loaded = bd.load(tmp_path / "fit.nc")
+    assert_same(loaded, fit)
+    assert loaded.dif()["item"][0] == 7 and loaded.dif()["group"][0] is False
+
+
+def test_format_1_still_opens():
+    """The file was written once, by format 1, and is never regenerated."""
+    with pytest.warns(bd.ConvergenceWarning):  # It has few draws, to be small.
+        fit = bd.load(ROOT / "tests" / "format_1.nc")
+    stored = fit.dif().query("term == 'group'")
+    # These come from the free parameters, through the model that is rebuilt on loading.
+    np.testing.assert_allclose(fit.dif(versus="shared")["effect"], stored["effect"], atol=1e-9)
+    assert fit.audit.groups == ("G1", "G2", "G3") and np.isfinite(fit.scores()["eap"]).all()
+
+
+def test_a_failed_save_leaves_the_earlier_file(planted_fit, tmp_path, monkeypatch):
+    def fill_the_disk(self, path, **options):
+        path.write_bytes(b"half")
+        raise OSError("No space left on device")
+
+    (tmp_path / "fit.nc").write_bytes(b"earlier")
+    monkeypatch.setattr(xr.DataTree, "to_netcdf", fill_the_disk)
+    with pytest.raises(OSError, match="No space"):
+        planted_fit.save(tmp_path / "fit.nc")
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"earlier"]
+
+
+def test_other_files_are_refused(tmp_path):
+    (tmp_path / "text.nc").write_text("hello")
+    xr.Dataset().to_netcdf(tmp_path / "other.nc")
+    xr.Dataset(attrs={"bayesdif_format": 99}).to_netcdf(tmp_path / "later.nc")
+    for name, message in (("text", "Cannot read"), ("other", "not one that"), ("later", "Upgrade")):
+        with pytest.raises(bd.DataError, match=message):
+            bd.load(tmp_path / f"{name}.nc")
