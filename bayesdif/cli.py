@@ -1,5 +1,6 @@
 """The command line. It passes its flags to the same spec as Python and TOML do."""
 
+import gc
 import os
 import sys
 import warnings
@@ -14,16 +15,18 @@ from bayesdif.errors import ConvergenceWarning, DataError
 BAD_INPUT, NOT_CONVERGED = 2, 3
 
 app = typer.Typer(
-    help="Anchor-free Bayesian differential item functioning. Positive effects favour the focal group.",
+    help="Anchor-free Bayesian differential item functioning.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
 
-Text, Texts, Count = str | None, list[str] | None, int | None
+Text = str | None
+Texts = list[str] | None
+Count = int | None
 _LISTS = ("items", "anchors", "differ", "covariates", "bounds", "dmacs_bounds")
-_PER_ITEM_LISTS = ("missing", "wrong", "categories")
+_PER_ITEM_LISTS = ("missing", "wrong", "categories", "testlets")
 _PER_ITEM_CHOICES = ("family", "link")
 
 
@@ -64,6 +67,7 @@ def fit(
     missing: Annotated[Texts, _flag("Codes that mean no answer.")] = None,
     wrong: Annotated[Texts, _flag("Codes scored as the lowest category.")] = None,
     categories: Annotated[Texts, _flag("The answers, from lowest to highest.")] = None,
+    testlets: Annotated[Texts, _flag("NAME=ITEMS, to be summed into one item.")] = None,
     person: Annotated[Text, _flag("The ID column.")] = None,
     item: Annotated[Text, _flag("In a long table, the column of item names.")] = None,
     response: Annotated[Text, _flag("In a long table, the column of responses.")] = None,
@@ -146,9 +150,8 @@ def simulate(
     write_csv(frame, out)
     if truth is not None:
         write_csv(pd.DataFrame(frame.attrs["truth"]), truth)
-    print(
-        f"Wrote {len(frame):,} persons to {out}. Fit them with --items 'I*' --group group --reference {frame['group'][0]}"
-    )
+    flags = f"--items 'I*' --group group --reference {frame['group'][0]}"
+    print(f"Wrote {len(frame):,} persons to {out}. Fit them with {flags}")
 
 
 def _split(values: list[str]) -> list[str]:
@@ -159,23 +162,29 @@ def _options(flags: dict[str, Any]) -> dict[str, Any]:
     """Flags as the arguments of `bayesdif.fit`."""
     options = flags | {name: _split(flags[name]) for name in _LISTS if name in flags}
     for name in set(_PER_ITEM_LISTS + _PER_ITEM_CHOICES) & set(flags):
-        given: dict[str, list[str]] = {}
-        for target, _, value in sorted(
-            (text.rpartition("=") for text in flags[name]), key=lambda p: bool(p[0])
-        ):
+        given: dict[str, Any] = {}
+        # A value for all items goes first, so that those for single items override it.
+        for text in sorted(flags[name], key=lambda text: "=" in text):
+            target, _, value = text.rpartition("=")
             given.setdefault(target or "*", []).extend(_split([value]))
-        chosen = given if name in _PER_ITEM_LISTS else {k: ",".join(v) for k, v in given.items()}
-        options[name] = chosen["*"] if list(chosen) == ["*"] else chosen
-    if "priors" in flags:
-        options["priors"] = {}
-        for path, _, value in (text.partition("=") for text in flags["priors"]):
-            name, _, part = path.partition(".")
-            numbers = _split([value]) if "," in value else value
-            known = options["priors"].get(name)
-            options["priors"][name] = (
-                {**(known if isinstance(known, dict) else {}), part: numbers} if part else numbers
-            )
-    return options
+        if name in _PER_ITEM_CHOICES:
+            given = {target: ",".join(values) for target, values in given.items()}
+        options[name] = given["*"] if list(given) == ["*"] else given
+    return options | ({"priors": _priors(flags["priors"])} if "priors" in flags else {})
+
+
+def _priors(texts: list[str]) -> dict[str, Any]:
+    priors: dict[str, Any] = {}
+    for text in texts:
+        path, _, value = text.partition("=")
+        name, _, part = path.partition(".")
+        if not part:
+            priors[name] = _split([value]) if "," in value else value
+        elif isinstance(priors.setdefault(name, {}), dict):
+            priors[name][part] = value
+        else:
+            raise DataError(f"--priors gives '{name}' both whole and in part. Keep one.")
+    return priors
 
 
 def _keep_compiled_code() -> None:
@@ -197,8 +206,11 @@ def _keep_compiled_code() -> None:
 
 def main() -> None:
     """Run the command line. A user's mistake is a message, not a traceback."""
+    gc.set_threshold(200_000)  # Importing and tracing make many objects, and little garbage.
     try:
         app()
     except (DataError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(BAD_INPUT)
+    finally:
+        gc.freeze()  # Spares a last collection on the way out.

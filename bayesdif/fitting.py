@@ -42,6 +42,7 @@ def fit(
     missing: Codes | None = None,
     wrong: Codes | None = None,
     categories: Codes | None = None,
+    testlets: Mapping[str, Names] | None = None,
     person: Label | None = None,
     item: Label | None = None,
     response: Label | None = None,
@@ -87,6 +88,7 @@ def fit(
         missing: Codes that mean no answer. Name a background column to give it some.
         wrong: Codes that are scored as the lowest category.
         categories: The answers, from lowest to highest.
+        testlets: {name: items or glob}. Each set is summed and analysed as one ordered item.
         person: The ID column. With `item` and `response`, it describes a long table.
         covariates: Further columns that act on the trait and on the items. "C(name)" marks
             numbers as categories, and "a*b" adds an interaction.

@@ -193,7 +193,7 @@ class Fit:
             model=self.model,
             convergence=self.convergence,
             shape=(self.draws["posterior"].sizes["chain"], self.draws["posterior"].sizes["draw"]),
-            divergences=int(self.draws["sample_stats"].get("diverging", xr.DataArray(0)).sum()),
+            divergences=int(np.sum(self.draws["sample_stats"].to_dataset().get("diverging", 0))),
             dif=self._dif,
             impact=self.impact(),
             dtf=self.dtf(),

@@ -68,11 +68,11 @@ class Sensitivity:
         ]
         for group, (low, high, least, most) in zip(spans.index, spans.to_numpy(), strict=True):
             lines.append(
-                f"For {group}, the trait mean runs from {low:+.2f} to {high:+.2f}, and the effect of "
-                f"DIF on the total score from {least:+.2f} to {most:+.2f} points."
+                f"For {group}, the trait mean runs from {low:+.2f} to {high:+.2f}, and the effect "
+                f"of DIF on the total score from {least:+.2f} to {most:+.2f} points."
             )
         lines.append(
-            f"The flag changes for {(~verdicts['stable']).sum():,} of {len(verdicts):,} rows of the item table."
+            f"{(~verdicts['stable']).sum():,} of {len(verdicts):,} flags change along the way."
         )
         lines += [f"{name}: {listing(items, 12)}." for name, items in self.anchors.items()]
         shown = groups.loc[groups["group"].isin(spans.index)].drop(columns="converged")

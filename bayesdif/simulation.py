@@ -31,8 +31,8 @@ def simulate(
 ) -> pd.DataFrame:
     """A wide frame with the column `group` and items `I01`, `I02`, ...
 
-    The groups are `G1`, `G2`, ... The first is the reference, with a standard normal trait. The truth is in
-    `frame.attrs["truth"]`, as columns for `pandas.DataFrame`, a row per group and item.
+    The groups are `G1`, `G2`, ... The first is the reference, with a standard normal trait.
+    The truth is in `frame.attrs["truth"]`, as columns for `pandas.DataFrame`.
 
     Args:
         n: Persons in each of two groups, a size for each group, or {label: size}.
@@ -150,6 +150,7 @@ def _per_group(values: Any, groups: int, reference: float, name: str) -> np.ndar
 
 def _per_group_and_item(values: Any, groups: int, names: list[str]) -> np.ndarray:
     if not isinstance(values, Mapping) and np.iterable(values):
+        values = list(values)
         if len(values) > len(names):
             raise DataError(f"There are {len(values)} DIF values for {len(names)} items.")
         values = dict(zip(names, values, strict=False))

@@ -86,7 +86,20 @@ def dif_table(
     for name in ("effect", "points", "size"):
         columns |= interval(name, draws[name])
     leading = {name: decided.pop(name) for name in ("p_dif", "flagged", "kind", "verdict")}
-    return table(columns | leading | {"favours": np.where(clear, side, "")} | decided)
+    columns |= leading | {"favours": np.where(clear, side, "")} | decided
+    if model.items.is_continuous.any():
+        columns |= interval("residual_ratio", _residual_ratios(model, pairs, position))
+    return table(columns)
+
+
+def _residual_ratios(model: Model, pairs: Contrasts, position: np.ndarray) -> np.ndarray:
+    """(draw, contrast, item): the focal residual SD over the baseline's, where there is one."""
+    own = model.items.roles == "log_residual"
+    ratios = np.full((len(position), *pairs.given.shape), np.nan)
+    ratios[..., model.items.owner[own]] = np.exp(
+        np.subtract(*compare(model, position, pairs))[..., own]
+    )
+    return np.where(pairs.given, ratios, np.nan)
 
 
 def steps_table(model: Model, pairs: Contrasts, position: np.ndarray) -> pd.DataFrame:

@@ -58,12 +58,10 @@ JOBS: dict[str, tuple[Callable[[], pd.DataFrame], dict[str, Any]]] = {
 
 
 def show(name: str, figures: dict[str, Any]) -> None:
-    line = f"{name:16}{figures['process_wall']:7.1f} s wall {figures['process_cpu']:7.1f} s CPU {figures['gb']:5.2f} GB"
+    line = "{process_wall:7.1f} s wall {process_cpu:7.1f} s CPU {gb:5.2f} GB"
     if "ess" in figures:
-        line += "  {draws} draws per chain, ESS {ess:.0f}, converged {converged}, {not_given} not given".format(
-            **figures
-        )
-    print(line, flush=True)
+        line += "  {draws} draws, ESS {ess:.0f}, converged {converged}, {not_given} not given"
+    print(f"{name:16}{line.format(**figures)}", flush=True)
 
 
 def main() -> None:

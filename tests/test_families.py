@@ -121,3 +121,21 @@ def test_a_binary_family_refuses_an_ordered_item():
 def test_a_rating_scale_needs_equal_categories():
     with pytest.raises(bd.DataError, match=r"'I0' and 'I1'.*pcm"):
         model_of(tiny([3, 4], seed=1), family="rsm")
+
+
+def test_testlets_are_summed_into_ordered_items():
+    frame = bd.simulate(1500, 16, dif=[-0.8] * 3, seed=8)
+    frame.loc[:4, "I02"] = np.nan
+    fit = bd.fit(
+        frame,
+        group="group",
+        testlets={"A": "I0[1-3]", "B": ["I04", "I05"]},
+        family={"B": "gpcm"},
+        seed=1,
+    )
+    sums = frame[["I01", "I02", "I03"]].sum(axis=1, skipna=False)
+    np.testing.assert_array_equal(fit.audit.values[:, -2], sums)
+    assert fit.dif().query("flagged")["item"].tolist() == ["A"] and len(fit.dif()) == 13
+    assert "'A' is missing for 5 persons" in repr(fit.audit)
+    with pytest.raises(bd.DataError, match="'B' cannot take I03"):
+        bd.audit(frame, group="group", testlets={"A": "I0[1-3]", "B": "I0[3-5]"})

@@ -57,6 +57,7 @@ def test_na_is_namibia_only_among_country_codes(tmp_path):
         (b"group,I01,I02\n", "no rows"),
         (TEXT.encode() + b"Source: a survey\n", "Line 52 .* 1 field"),
         (TEXT.encode() + b"x,1,1,1,1,1\n", "Line 52 .* 6 fields"),
+        (TEXT.encode() + b'x,1,1,1,"1\nx,1,1,1,1\n', "Check its quotes"),
         (b"PK\x03\x04\x14\x00\x00\x00\x08\x00\x00", "not a text table"),
         (FRAME.to_csv().encode(), "looks like an ID"),
     ],

@@ -199,7 +199,9 @@ def test_steps_say_which_threshold_differs():
 def test_dmacs_is_in_pooled_sds_and_parameters_in_the_data_units():
     frame = bd.simulate(1500, 6, family="continuous", dif=[1.4], seed=5)
     frame.iloc[:, 1:] = frame.iloc[:, 1:] * 10 + 200
-    fit = bd.fit(frame, group="group", family="continuous", seed=1)
+    noise = np.random.default_rng(0).normal(0, 12, len(frame)) * (frame["group"] == "G2")
+    fit = bd.fit(frame.assign(I02=frame["I02"] + noise), group="group", family="continuous", seed=1)
+    assert (fit.dif()["residual_ratio_low"] > 1).tolist() == [False, True] + [False] * 4
     row, pooled = fit.dif().iloc[0], np.sqrt(frame.groupby("group")["I01"].var().mean())
     assert row["points"] == pytest.approx(7, abs=0.8)
     assert row["size"] == pytest.approx(row["points"] / pooled, rel=0.02)

@@ -62,7 +62,7 @@ def test_a_sweep_keeps_the_enumerated_distribution(double_precision):
     exact, count = special.softmax(log_q), 200_000
     start = generator.choice(16, count, p=exact)
 
-    sweep = jax.vmap(indicators.sweep, (None, 0, 0, 0, None, None, None, 0, 0))
+    sweep = jax.jit(jax.vmap(indicators.sweep, (None, 0, 0, 0, None, None, None, 0, 0)))
     noise = generator.random((count, 4)), np.log(generator.random((count, 4)))
     swept = sweep(
         share,

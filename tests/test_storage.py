@@ -26,7 +26,11 @@ def test_labels_and_designs_of_every_kind_come_back(tmp_path):
         w=np.arange(250) % 3 + 1, school=np.arange(250) % 25, wave=np.arange(250) % 2
     )
     frame.index = pd.MultiIndex.from_arrays(
-        [[f"p{i}" for i in range(250)], pd.date_range("2020", periods=250)], names=["id", None]
+        [
+            [f"p{i}" for i in range(250)],
+            pd.Timestamp("2020") + pd.to_timedelta(np.arange(250) ** 2, "h"),
+        ],
+        names=["id", None],
     )
     options = {
         "weights": "w",

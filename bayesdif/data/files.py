@@ -62,9 +62,9 @@ def _read_text(path: Path) -> str:
     return str(text)
 
 
-def _reader(text: str, separator: str) -> Any:
+def _reader(text: str, separator: str, strict: bool) -> Any:
     lines = io.StringIO(text, newline="")
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
 def _locate_header(text: str, columns: Sequence[str]) -> tuple[str, int]:
@@ -72,7 +72,9 @@ def _locate_header(text: str, columns: Sequence[str]) -> tuple[str, int]:
     wanted = set(map(key, columns))
     candidates = []
     for separator in _SEPARATORS:
-        top = list(itertools.islice(_reader(text[:2_000_000], separator), _TITLE_LINES))
+        top = list(
+            itertools.islice(_reader(text[:2_000_000], separator, strict=False), _TITLE_LINES)
+        )
         for position, row in enumerate(top):
             filled = {key(cell) for cell in row} - {""}
             if len(filled) > 1:
@@ -85,7 +87,8 @@ def _locate_header(text: str, columns: Sequence[str]) -> tuple[str, int]:
 
 def _rows(text: str, separator: str, header_row: int, path: Path) -> Iterator[list[str]]:
     """The header and the rows below it, all of one width."""
-    reader = _reader(text, separator)
+    # Strict, or a quote that is never closed would swallow the rows after it.
+    reader = _reader(text, separator, strict=True)
     width = 0
     for row in itertools.islice(reader, header_row, None):
         width = width or len(row)

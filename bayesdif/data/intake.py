@@ -14,6 +14,7 @@ from bayesdif.data.labels import Label
 from bayesdif.data.numbers import among, measurements, refuse_outlying_codes
 from bayesdif.data.options import DataOptions
 from bayesdif.data.responses import Responses
+from bayesdif.data.testlets import sum_testlets
 from bayesdif.errors import DataError, counted, listing
 
 Table = pd.DataFrame | str | os.PathLike[str]
@@ -45,6 +46,8 @@ def read_responses(data: Table, options: DataOptions) -> Responses:
     group, groups = _occupied_groups(group[keep], groups, options, notes)
 
     scored = _score_items(answers.iloc[keep], items, missing, options)
+    items, scored, summing = sum_testlets(items, scored, options.testlets)
+    notes += summing
     varies = [len(entry.points) > 1 or _spread(entry) for entry in scored]
     set_aside = tuple(item for item, used in zip(items, varies, strict=True) if not used)
     if set_aside:
@@ -188,11 +191,12 @@ def _score_items(
     wrong = labels.per_name(options.wrong, items, "item")
     categories = labels.per_name(options.categories, items, "item")
     scored = []
-    for i, (item, continuous) in enumerate(zip(items, options.is_continuous(items), strict=True)):
+    continuous = options.is_continuous([*items, *options.testlets])
+    for i, item in enumerate(items):
         column = answers.iloc[:, i]
         if among(missing[i], wrong[i] or ()).any():
             raise DataError(f"A code of item '{item}' is in both missing= and wrong=. Keep one.")
-        if not continuous:
+        if not continuous[i]:
             scored.append(scoring.score(column, item, missing[i], wrong[i] or (), categories[i]))
             continue
         values = measurements(column, missing[i], f"Item '{item}'")

@@ -26,8 +26,8 @@ def widen(
     placed = (person >= 0) & (item >= 0)
     if (lost := ~placed & answers.notna().to_numpy()).any():
         raise DataError(
-            f"{counted(lost.sum(), 'response')}, the first in row {lost.argmax() + 1}, lack a value "
-            f"in '{options.person}' or '{options.item}'. Fill those in, or remove the rows."
+            f"{counted(lost.sum(), 'response')}, the first in row {lost.argmax() + 1}, lack a "
+            f"value in '{options.person}' or '{options.item}'. Fill those in, or remove the rows."
         )
     if not placed.all():
         notes.append(f"Left out {counted((~placed).sum(), 'empty row')}.")
@@ -47,8 +47,8 @@ def widen(
         rows = rows[placed[rows]]
         if (twice := pd.Index(person[rows]).duplicated()).any():
             raise DataError(
-                f"Person '{ids[person[rows][twice][0]]}' has several rows for item '{names[code]}'. "
-                "Keep one row per person and item, and make IDs unique across groups."
+                f"Person '{ids[person[rows][twice][0]]}' has several rows for item "
+                f"'{names[code]}'. Keep one, and make IDs unique across groups."
             )
         items[names[code]] = answers.iloc[rows].set_axis(person[rows]).reindex(range(len(ids)))
     traits = {name: _per_person(column(name), person, index) for name in background}

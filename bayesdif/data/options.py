@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from bayesdif.data.labels import Label, plain
 from bayesdif.errors import DataError, listing
@@ -68,6 +68,7 @@ class DataOptions(Options):
     missing: Codes = ()
     wrong: Codes = ()
     categories: Codes | None = None
+    testlets: dict[Name, Names] = Field(default_factory=dict)
     person: Name | None = None
     item: Name | None = None
     response: Name | None = None

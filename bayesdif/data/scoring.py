@@ -55,20 +55,17 @@ def score(
         lowest = scale[0] if scale.size and (np.diff(scale) == 1).all() else 0
     points = np.full(len(values) + 1, np.nan)
     points[:-1][counts], points[:-1][is_wrong] = ranks, 0
+    by_code = from_points(points, item, float(np.nan_to_num(lowest)))
+    return by_code._replace(values=by_code.values[codes], top_code=top_code)
+
+
+def from_points(points: np.ndarray, item: Label, lowest: float) -> Scored:
+    """Make a category of each score that occurs."""
     used = np.unique(points[~np.isnan(points)])
-    limits.require_at_most(
-        limits.CATEGORIES,
-        len(used),
-        f"categories in item '{item}'",
-        "Merge some, or use family='continuous'.",
-    )
+    way_out = "Merge some, or use family='continuous'."
+    limits.require_at_most(limits.CATEGORIES, len(used), f"categories in item '{item}'", way_out)
     category = np.where(np.isnan(points), np.nan, np.searchsorted(used, points))
-    return Scored(
-        category.astype(np.float32)[codes],
-        tuple(used.tolist()),
-        float(np.nan_to_num(lowest)),
-        top_code,
-    )
+    return Scored(category.astype(np.float32), tuple(used.tolist()), lowest)
 
 
 def refuse_top_nine(items: Sequence[Label], scored: Sequence[Scored]) -> None:
@@ -127,8 +124,8 @@ def _undeclared(item: Label, answers: list[Any], persons: int) -> np.ndarray:
         raise DataError(
             f"Item '{item}' holds the codes {shown}, which are not consecutive scores from 0 or "
             f"more. If {listing(suspects)} means no answer, pass missing={suspects[:8]}, or "
-            f"wrong={suspects[:8]} to score it as wrong. If all are scores, list the whole scale in "
-            f"order with categories=. {leave_out}"
+            f"wrong={suspects[:8]} to score it as wrong. If all are scores, list the whole scale "
+            f"in order with categories=. {leave_out}"
         )
     return numbers
 

@@ -43,7 +43,7 @@ def item_effects(items: Items, focal: np.ndarray, baseline: np.ndarray) -> ItemE
         parts.append(((signed @ WEIGHTS).mean(axis=-1), size, first[1] - second[1]))
     effect, size, curve = zip(*parts, strict=True)
     return ItemEffects(
-        *map(items.in_item_order, (effect, size)), items.in_item_order(curve, axis=-2)
+        items.in_item_order(effect), items.in_item_order(size), items.in_item_order(curve, axis=-2)
     )
 
 

@@ -26,13 +26,13 @@ class Scores(NamedTuple):
 def person_scores(
     model: Model, position: np.ndarray, values: int, generator: np.random.Generator
 ) -> Scores:
-    """Average over evenly spaced draws of `position`; each plausible value has a draw of its own."""
+    """Average over evenly spaced draws. Each plausible value has a draw of its own."""
     patterns, design = collapse(model), model.population.design
     cells = on_reported_scale(model, position.mean(axis=0, keepdims=True), design).parameters[0]
     grid = choose_grid(model, patterns, cells, None)
 
     def posteriors(draw: np.ndarray, grid: Grid) -> Iterator[tuple[np.ndarray, ...]]:
-        """The patterns of each chunk, their posteriors (pattern, node), and their cells' mean and SD."""
+        """Each chunk's patterns, their posteriors (pattern, node), and their trait mean and SD."""
         at = on_reported_scale(model, draw[None], design)
         for _, positions, counts in patterns.chunks(model.population.unit):
             posterior = pattern_posteriors(model, patterns, at.parameters[0], grid, positions)[1]

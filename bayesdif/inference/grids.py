@@ -15,9 +15,10 @@ _WIDEST = 30
 
 def choose_grid(model: Model, patterns: Patterns, cells: np.ndarray, start: Grid | None) -> Grid:
     """Refine `start` until halving the step or widening the range changes nothing that matters."""
-    # Posterior draws have steeper items than the mode, the more so in small samples.
-    steeper = cells.copy()
-    steeper[:, : model.items.predictors] *= 1 + 3 / np.sqrt(patterns.count.sum())
+    # Posterior draws have steeper items than the mode, the more so in a small group.
+    responses, steeper, sizes = model.responses, cells.copy(), np.empty(len(cells))
+    sizes[model.population.cell] = responses.sizes[responses.group]
+    steeper[:, : model.items.predictors] *= 1 + 1.5 / np.sqrt(sizes)[:, None]
 
     def at(nodes: int, limit: float) -> np.ndarray:
         return pattern_log_probabilities(model, patterns, steeper, normal_grid(nodes, limit))
@@ -25,7 +26,8 @@ def choose_grid(model: Model, patterns: Patterns, cells: np.ndarray, start: Grid
     def agree(first: np.ndarray, second: np.ndarray) -> bool:
         # Errors that cancel here need not cancel at the next draw, hence the second sum.
         error = first - second
-        return max(abs(patterns.count @ error), 3 * np.sqrt(patterns.count @ error**2)) < TOLERANCE
+        total, scatter = abs(patterns.count @ error), np.sqrt(patterns.count @ error**2)
+        return bool(total < TOLERANCE and 3 * scatter < TOLERANCE)
 
     fewest, limit = (0, 4.75) if start is None else (len(start.nodes), float(start.nodes[-1]))
     for nodes in (size for size in _SIZES if size >= fewest):

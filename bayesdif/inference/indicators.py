@@ -14,7 +14,7 @@ from bayesdif.model.structure import Structure
 
 
 def log_prior(structure: Structure, slab: Array, sd: Array) -> Array:
-    """(column,): the indicators' prior times the normalizing constant of the prior that they set."""
+    """(column,): the indicators' prior times the coefficients' normalizing constant."""
     inside = (slab & structure.sparse) @ structure.kind
     outside = structure.sparse @ structure.kind - inside
     counts = jnp.stack([inside, outside], axis=-1) + structure.share

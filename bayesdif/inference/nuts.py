@@ -39,7 +39,7 @@ class StockSampler:
         self.data = jax.device_put((structure, mode.grid, pack(mode.patterns, single=False)))
         kernel = NUTS(
             program,
-            dense_mass=[("shared", "coefficients")],
+            dense_mass=[("shared", "coefficients")],  # pyright: ignore[reportArgumentType]
             inverse_mass_matrix={("shared", "coefficients"): jnp.asarray(root.T @ root)},
             adapt_mass_matrix=False,
             target_accept_prob=0.9,

@@ -19,8 +19,7 @@ def prepare(model: Model) -> tuple[Mode, Expansion]:
     """Find the items' keying, the grid and the mode, and adjust for the sampling design."""
     responses, spec = model.responses, model.spec
     sandwich.cluster_counts(model)
-    tied = any(batch.family.slopes in ("unit", "common") for batch in model.items.batches)
-    if tied and (item_rest_correlations(responses) < 0).any():
+    if model.items.tied.size and (item_rest_correlations(responses) < 0).any():
         # A tied slope cannot turn for one item, so free slopes have to show which need to.
         families = dict.fromkeys(
             map(str, np.array(responses.items)[model.items.is_continuous]), "continuous"
@@ -45,9 +44,7 @@ def _keying(mode: Mode) -> np.ndarray:
     slopes *= np.sign(np.sign(slopes).sum()) or 1
     # A slope's standard error is about 2.5 / sqrt(responses).
     keying = np.where(slopes * np.sqrt(model.responses.answered.sum(axis=0)) < -5, -1.0, 1.0)
-    for batch in model.items.batches:
-        if batch.family.slopes in ("unit", "common"):
-            keying[batch.items] = model.keying[batch.items]
+    keying[model.items.tied] = model.keying[model.items.tied]
     return keying
 
 

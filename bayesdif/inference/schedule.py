@@ -28,8 +28,8 @@ class Schedule(NamedTuple):
     """One chunk. In an iteration each level has a change and a turn, in one move or in two."""
 
     moves: Move
-    """As many as there could be, of which the first `count` are made."""
-    count: np.ndarray
+    """As many as there could be, of which the first `made` are made."""
+    made: np.ndarray
     ends: np.ndarray
     """(iteration,): the move that completes it."""
 

@@ -114,7 +114,7 @@ class TunedSampler:
         return Choice(slab, spike, gaussian.factorize(self.expansion, self.structure, sd))
 
     def _fresh(self, choice: Choice, white: np.ndarray) -> State:
-        """A state that awaits its likelihood: with r at minus infinity, the next move is accepted."""
+        """A state that awaits its likelihood: r is minus infinity, so any move is accepted."""
         cells = np.zeros((len(self.structure.design), len(self.structure.source)))
         position = choice.factor.draw(white)
         return State(

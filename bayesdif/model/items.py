@@ -88,6 +88,12 @@ class Items:
     """(item,): a continuous item's SD within groups."""
 
     @property
+    def tied(self) -> np.ndarray:
+        """The items whose slope is a common or unit one."""
+        tied = [b.items for b in self.batches if b.family.slopes in ("unit", "common")]
+        return np.concatenate([np.zeros(0, dtype=int), *tied])
+
+    @property
     def is_continuous(self) -> np.ndarray:
         """(item,)."""
         return np.array([not points for points in self.points])
@@ -131,7 +137,7 @@ def lay_out_items(responses: Responses, spec: Spec) -> Items:
         batches.append(Batch(items, slopes, slopes + predictors, shapes, *kind))
     everyone = np.arange(len(kinds))
     centre, spread, pooled_sd = np.zeros(len(kinds)), np.ones(len(kinds)), np.ones(len(kinds))
-    for i in (i for i in everyone if not responses.points[i]):
+    for i in (i for i, points in enumerate(responses.points) if not points):
         centre[i], spread[i], pooled_sd[i] = _measurement_scale(responses, i)
     shapes = [role for roles in shape_roles for role in roles]
     return Items(
@@ -175,6 +181,8 @@ def _kinds(responses: Responses, spec: Spec) -> list[tuple[str, str, int]]:
                 f"Item '{item}' has {len(points)} categories, but family '{name}' is for binary "
                 "items. Use 'graded', 'pcm' or 'gpcm' for it, or declare stray codes with missing=."
             )
+        if family.continuous and points:
+            raise DataError(f"The testlet '{item}' cannot be continuous. Use 'graded' or 'gpcm'.")
         if family.logit_only and link != "logit":
             raise DataError(
                 f"Family '{name}' of item '{item}' has no {link} form. Use link='logit'."

@@ -59,7 +59,9 @@ class Spec(DataOptions):
     link: Annotated[str | dict[str, str], _one_of(list(LINKS))] = "logit"
     anchors: Names = ()
     differ: Annotated[Names, _one_of(DIFFERENCES)] = DIFFERENCES[:4]
-    item_features: Annotated[dict[str, dict[str, Label]], BeforeValidator(_as_features)] = {}
+    item_features: Annotated[dict[str, dict[str, Label]], BeforeValidator(_as_features)] = Field(
+        default_factory=dict
+    )
     priors: Priors = Priors()
     bounds: tuple[float, float] = ETS_BOUNDS
     dmacs_bounds: tuple[float, float] = (0.4, 0.7)

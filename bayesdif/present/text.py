@@ -10,6 +10,7 @@ import pandas as pd
 
 from bayesdif.errors import counted, listing
 from bayesdif.inference.diagnostics import RHAT_BOUND, Convergence
+from bayesdif.inference.sandwich import cluster_counts
 from bayesdif.model.build import Model
 
 _MOST_ROWS = 60
@@ -34,9 +35,9 @@ class Findings(NamedTuple):
 
 def not_converged(convergence: Convergence) -> str:
     return (
-        f"NOT CONVERGED: R-hat is up to {convergence.rhat:.3f} (for {convergence.worst}; it must be "
-        f"under {RHAT_BOUND}) and bulk ESS as low as {convergence.ess:,.0f}. Do not rely on these "
-        "numbers. Raise max_draws, or give anchors if the answer hangs on the linking."
+        f"NOT CONVERGED: R-hat is up to {convergence.rhat:.3f} (for {convergence.worst}; it must "
+        f"be under {RHAT_BOUND}) and bulk ESS as low as {convergence.ess:,.0f}. Do not rely on "
+        "these numbers. Raise max_draws, or give anchors if the answer hangs on the linking."
     )
 
 
@@ -70,106 +71,97 @@ def as_html(findings: Findings) -> str:
 def _paragraphs(findings: Findings) -> Iterator[str]:
     if not findings.convergence.converged:
         yield not_converged(findings.convergence)
-    yield _setting(findings.model)
-    yield " ".join(_items(findings))
-    yield " ".join(_groups(findings))
-    yield " ".join(_basis(findings))
+    for sentences in (
+        _setting(findings.model),
+        _items(findings),
+        _groups(findings),
+        _basis(findings),
+    ):
+        yield " ".join(sentences)
 
 
-def _setting(model: Model) -> str:
-    responses = model.responses
-    families = listing(
-        dict.fromkeys(b.name + " probit" * (b.link == "probit") for b in model.items.batches)
-    )
-    text = f"{counted(len(responses.items), 'item')} ({families}), {counted(len(responses.group), 'person')}."
-    named = [
-        f"{group} ({size:,})" for group, size in zip(responses.groups, responses.sizes, strict=True)
-    ]
+def _setting(model: Model) -> Iterator[str]:
+    responses, column, terms = model.responses, model.spec.group, model.population.covariates
+    families = dict.fromkeys(b.name + " probit" * (b.link == "probit") for b in model.items.batches)
+    persons = counted(len(responses.group), "person")
+    yield f"{counted(len(responses.items), 'item')} ({listing(families)}), {persons}."
+    named = [f"{group} ({n:,})" for group, n in zip(responses.groups, responses.sizes, strict=True)]
     if responses.reference is None:
-        text += f" Each of the {len(named)} groups in '{model.spec.group}' is compared with the shared parameters."
+        yield f"Each of {len(named)} groups in '{column}' is compared with the shared parameters."
     elif len(named) > 1:
         reference = named.pop(responses.reference)
-        text += f" By '{model.spec.group}': {listing(named)} against the reference, {reference}."
-    if terms := model.population.covariates:
+        yield f"By '{column}': {listing(named)} against the reference, {reference}."
+    if terms:
         units = (f"{term.label} (per {term.unit})" if term.unit else term.label for term in terms)
-        text += f" Covariate terms: {listing(units, 12)}; each effect holds the others at their averages."
-    one_focal = len(named) == 1 and len(responses.groups) == 2 and not terms
+        yield f"Covariate terms: {listing(units, 12)}. Each holds the others at their averages."
+    one_focal = len(responses.groups) == 2 and not terms
     focal = responses.groups[responses.reference == 0] if one_focal else "the row's group"
-    return f"{text} Positive effects favour {focal}."
+    yield f"Positive effects favour {focal}."
 
 
 def _items(findings: Findings) -> Iterator[str]:
-    dif, model = findings.dif, findings.model
-    tested = dif.loc[dif["kind"] != "anchor"]
-    flagged = tested.loc[tested["flagged"]].sort_values("size", ascending=False)
-    single = len(findings.dtf) == 1
+    tested = findings.dif.loc[findings.dif["kind"] != "anchor"]
     if tested.empty:
         yield "Every item is an anchor, so no DIF was looked for."
         return
-    what = "items" if single else "item comparisons"
-    if flagged.empty:
-        yield f"None of the {len(tested):,} {what} is flagged for DIF."
+    single = len(findings.dtf) == 1
+    total = counted(len(tested), "item" if single else "item comparison")
+    names = [
+        f"{row['item']}{'' if single else ' in ' + str(row['group'])} "
+        f"({row['effect']:+z.2f}{', nonuniform' * (row['kind'] == 'nonuniform')})"
+        for _, row in tested.loc[tested["flagged"]].sort_values("size", ascending=False).iterrows()
+    ]
+    if names:
+        yield f"Flagged, as more likely than not to have DIF that matters, {len(names):,} of"
+        yield f"{total}: {listing(names)}."
     else:
-        names = [
-            f"{row['item']}{'' if single else ' in ' + str(row['group'])} "
-            f"({row['effect']:+.2f}{', nonuniform' * (row['kind'] == 'nonuniform')})"
-            for _, row in flagged.iterrows()
-        ]
-        yield f"Flagged as more likely than not to have DIF that matters, {len(flagged):,} of {len(tested):,} {what}: {listing(names)}."
+        yield f"None of {total} is flagged for DIF."
     counts = tested["verdict"].value_counts()
     order = ("large", "moderate", "negligible", "inconclusive", "not given")
     yield f"Verdicts: {listing(f'{counts[name]:,} {name}' for name in order if name in counts)}."
     if "inconclusive" in counts:
-        yield f"Inconclusive means that the data cannot say with {model.spec.certainty:.0%} certainty."
-    for _, row in (
-        () if findings.features is None else findings.features.head(_MOST_CONTRASTS).iterrows()
-    ):
-        yield f"For {row['group']}, {row['feature']} ({row['contrast']}) adds {_ranged(row, 'effect')} to the effect."
+        certainty = findings.model.spec.certainty
+        yield f"Inconclusive means that the data cannot say with {certainty:.0%} certainty."
+    if findings.features is not None:
+        for _, row in findings.features.head(_MOST_CONTRASTS).iterrows():
+            feature = f"{row['feature']} ({row['contrast']})"
+            yield f"For {row['group']}, {feature} adds {_ranged(row, 'effect')} to the effect."
 
 
 def _groups(findings: Findings) -> Iterator[str]:
-    responses, impact = findings.model.responses, findings.impact
-    if len(findings.dtf) > _MOST_CONTRASTS:
+    responses, impact, dtf = findings.model.responses, findings.impact, findings.dtf
+    if len(dtf) > _MOST_CONTRASTS:
         groups = impact.head(len(responses.groups)).sort_values("mean")
         if len(groups) > 1:
-            low, high = (
-                f"{_ranged(row, 'mean')} for {row['group']}"
-                for row in (groups.iloc[0], groups.iloc[-1])
-            )
+            ends = groups.iloc[0], groups.iloc[-1]
+            low, high = (f"{_ranged(row, 'mean')} for {row['group']}" for row in ends)
             yield f"Trait means run from {low} to {high}."
-        row = findings.dtf.iloc[int(np.abs(findings.dtf["signed"].to_numpy()).argmax())]
+        row = dtf.iloc[int(np.abs(dtf["signed"].to_numpy()).argmax())]
         yield f"DIF moves the total score most for {row['group']}: {_ranged(row, 'signed')} points."
         return
     others = impact.loc[impact.index != responses.reference]
-    for (_, trait), (_, total) in zip(others.iterrows(), findings.dtf.iterrows(), strict=True):
-        yield f"The trait mean of {trait['group']} is {_ranged(trait, 'mean')}."
+    for (_, trait), (_, total) in zip(others.iterrows(), dtf.iterrows(), strict=True):
+        yield f"The trait mean for {trait['group']} is {_ranged(trait, 'mean')}."
         gap = "" if np.isnan(total["gap"]) else f"; the observed gap is {total['gap']:+.2f}"
-        yield f"At equal trait, DIF moves its total score by {_ranged(total, 'signed')} points{gap}."
+        yield f"At equal trait, DIF moves the total by {_ranged(total, 'signed')} points{gap}."
 
 
 def _basis(findings: Findings) -> Iterator[str]:
     model, convergence = findings.model, findings.convergence
     if model.anchors.any():
-        anchors = (
-            item
-            for item, anchor in zip(model.responses.items, model.anchors, strict=True)
-            if anchor
-        )
-        yield f"The scale is set by the anchors ({listing(anchors)}), assumed free of DIF and not tested."
+        anchors = listing(model.responses.items[i] for i in np.flatnonzero(model.anchors))
+        yield f"The scale is set by the anchors ({anchors}), assumed free of DIF and not tested."
     elif model.spec.anchors:
         yield "The scale is set by assuming that DIF is about zero on average."
     else:
         yield "The scale is set by assuming that most items have only trivial DIF."
         if (loose := findings.dtf.loc[findings.hangs_on_linking, "group"]).size:
-            yield (
-                f"The answer hangs on the linking for {listing(loose)}: the data leave open which "
-                "items those are, and other choices move all effects together. See fit.sensitivity()."
-            )
+            yield f"The answer hangs on the linking for {listing(loose)}: taking other items as the"
+            yield "fair ones would move all effects together. See fit.sensitivity()."
     if convergence.converged:
-        yield (
-            f"Converged: R-hat at most {convergence.rhat:.3f}, bulk ESS at least {convergence.ess:,.0f} "
-            f"({findings.shape[0]} chains of {findings.shape[1]:,} draws, seed {model.spec.seed})."
-        )
+        chains, draws = findings.shape
+        yield f"Converged: R-hat at most {convergence.rhat:.3f}, bulk ESS at least"
+        yield f"{convergence.ess:,.0f} ({chains} chains of {draws:,}, seed {model.spec.seed})."
     if findings.divergences:
         yield f"NUTS had {counted(findings.divergences, 'divergent transition')}."
 
@@ -178,19 +170,14 @@ def _notes(model: Model) -> Iterator[str]:
     responses = model.responses
     yield from responses.notes
     yield from model.population.notes
-    tied = [
-        i
-        for batch in model.items.batches
-        if batch.family.slopes in ("unit", "common")
-        for i in batch.items
-    ]
-    if turned := [responses.items[i] for i in tied if model.keying[i] < 0]:
+    if turned := [responses.items[i] for i in model.items.tied if model.keying[i] < 0]:
         yield f"Fitted with the sign of the slope turned, as reverse-keyed: {listing(turned)}."
     if responses.weights is not None:
-        yield f"Weighted by '{model.spec.weights}' within groups: worth {responses.frequency.sum():,.0f} equally weighted persons."
+        worth = f"{responses.frequency.sum():,.0f} equally weighted persons"
+        yield f"Weighted by '{model.spec.weights}' within groups: worth about {worth}."
     if responses.clusters is not None:
-        fewest = min(len(np.unique(responses.clusters[rows])) for rows in responses.members)
-        rough = f" With only {fewest} in a group, they are rough." * (fewest < 20)
+        fewest = cluster_counts(model).min()
+        rough = f" With only {fewest} in a group, they are rough." if fewest < 20 else ""
         yield f"Intervals allow for the clusters in '{model.spec.cluster}'.{rough}"
 
 

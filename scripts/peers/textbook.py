@@ -12,6 +12,7 @@ The file has the group in its first column and items scored from 0 in the others
 import json
 import sys
 import time
+from typing import Any
 
 import arviz_stats.base
 import jax.numpy as jnp
@@ -23,7 +24,7 @@ from jax import random
 from numpyro.infer import MCMC, NUTS, init_to_value
 
 
-def sparse(name: str, count: int, slab: float):
+def sparse(name: str, count: int, slab: float) -> Any:
     share = numpyro.sample(f"{name}_share", dist.Beta(1.0, 3.0))
     mixture = dist.MixtureSameFamily(
         dist.Categorical(jnp.stack([1 - share, share])), dist.Normal(0.0, jnp.array([0.05, slab]))
@@ -31,7 +32,7 @@ def sparse(name: str, count: int, slab: float):
     return numpyro.sample(name, mixture.expand([count]))
 
 
-def model(scores, answered, focal, categories: int) -> None:
+def model(scores: Any, answered: Any, focal: Any, categories: int) -> None:
     persons, items = scores.shape
     slope = numpyro.sample("slope", dist.Normal(1.0, 1.5).expand([items]))
     location = numpyro.sample("location", dist.Normal(0.0, 3.0).expand([items]))
