@@ -1,6 +1,7 @@
 """The command line. It passes its flags to the same spec as Python and TOML do."""
 
 import gc
+import io
 import os
 import sys
 import warnings
@@ -207,6 +208,8 @@ def _keep_compiled_code() -> None:
 def main() -> None:
     """Run the command line. A user's mistake is a message, not a traceback."""
     gc.set_threshold(200_000)  # Importing and tracing make many objects, and little garbage.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # For labels that a console cannot show.
     try:
         app()
     except (DataError, OSError) as error:

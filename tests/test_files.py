@@ -18,6 +18,7 @@ VARIANTS = {
     "padded title": ("Scores,,,,\n,,,,\n" + TEXT).encode(),
     "empty rows": (TEXT.replace("\n", "\n\n,,,,\n", 3) + "\n\n").encode(),
     "stray spaces": TEXT.replace(",", " , ").encode(),
+    "a full stop": "Schüler.".join(TEXT.rsplit("Schüler", 1)).encode(),
     "header case": TEXT.replace("group", "GROUP").encode(),
     "trailing separators": TEXT.replace("\n", ",,\n").encode(),
     "NA as R writes it": FRAME.to_csv(index=False, na_rep="NA", quoting=2).encode(),
@@ -67,8 +68,9 @@ def test_an_unusable_file_is_refused_with_the_cause(content, message, tmp_path):
         read(tmp_path, content)
 
 
-def test_an_ambiguous_comma_is_refused(tmp_path):
-    content = FRAME.assign(w=["1,234"] + ["987"] * 49).to_csv(index=False).encode()
+@pytest.mark.parametrize(("large", "small"), [("1,234", "987"), ("1.234", "987,5")])
+def test_an_ambiguous_comma_is_refused(large, small, tmp_path):
+    content = FRAME.assign(w=[large] + [small] * 49).to_csv(index=False).encode()
     with pytest.raises(bd.DataError, match="decimals or thousands"):
         read(tmp_path, content, weights="w")
 

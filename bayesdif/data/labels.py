@@ -16,6 +16,7 @@ Label = str | int | float | bool
 T = TypeVar("T")
 
 _WHOLE_NUMBER = re.compile(r"(0|-?[1-9][0-9]{0,17})([.,]0{1,2})?")
+_FULL_STOP = re.compile(r"(?<=[^\W\d_])\.$")
 
 
 def plain(value: Any) -> Label:
@@ -31,7 +32,7 @@ def key(value: Any) -> str:
     """What two spellings of one label have in common."""
     text = unicodedata.normalize("NFKC", str(plain(value))).casefold()
     whole = _WHOLE_NUMBER.fullmatch(text)
-    return whole[1] if whole else text
+    return whole[1] if whole else _FULL_STOP.sub("", text)
 
 
 def factorize(
@@ -39,7 +40,7 @@ def factorize(
 ) -> tuple[np.ndarray, list[Label], list[str]]:
     """Codes (-1 where missing), sorted labels, and a description of each merge.
 
-    Spellings that differ only in case or spacing are one label, named by the commonest.
+    Spellings that differ only in case, spacing or a full stop are one label, named by the commonest.
     """
     codes, found = pd.factorize(column, sort=isinstance(column.dtype, pd.CategoricalDtype))
     values = list(found)

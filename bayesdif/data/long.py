@@ -26,8 +26,9 @@ def widen(
     placed = (person >= 0) & (item >= 0)
     if (lost := ~placed & answers.notna().to_numpy()).any():
         raise DataError(
-            f"{counted(lost.sum(), 'response')}, the first in row {lost.argmax() + 1}, lack a "
-            f"value in '{options.person}' or '{options.item}'. Fill those in, or remove the rows."
+            f"'{options.person}' or '{options.item}' is missing for "
+            f"{counted(lost.sum(), 'response')}, the first in row {lost.argmax() + 1}. "
+            "Fill those in, or remove the rows."
         )
     if not placed.all():
         notes.append(f"Left out {counted((~placed).sum(), 'empty row')}.")

@@ -47,10 +47,12 @@ def measurements(column: pd.Series, missing: Collection[Label], what: str) -> np
         examples = listing((repr(values[i]) for i in np.flatnonzero(bad)), 3)
         raise DataError(
             f"{what} holds {examples}, which is not a number. "
-            "Correct it, or declare it with missing=."
+            "Correct it (with no thousands separator), or declare it with missing=."
         )
-    commas = [value for value in values if isinstance(value, str) and "," in value]
-    if 0 < len(commas) < present.sum() and all(map(_THOUSANDS.fullmatch, commas)):
+    commas, points = ([v for v in values if isinstance(v, str) and mark in v] for mark in ",.")
+    if commas and (
+        points or (len(commas) < present.sum() and all(map(_THOUSANDS.fullmatch, commas)))
+    ):
         raise DataError(
             f"{what} holds {commas[0]!r}, where the comma may mark decimals or thousands. "
             "Save it with decimal points and no thousands separator."

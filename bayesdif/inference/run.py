@@ -12,7 +12,7 @@ Variables = dict[str, np.ndarray]
 Report = Callable[[str, int, int | None], None]
 """Takes the stage, the work done, and the work planned if that is known."""
 
-_FIRST_DRAWS = 1600
+_FIRST_DRAWS = 1200
 _CHUNKS_PER_ROUND = 4
 
 
