@@ -5,7 +5,7 @@ import warnings
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,9 @@ from bayesdif.model.build import Model
 from bayesdif.model.priors import Priors
 from bayesdif.model.spec import Spec
 from bayesdif.present import text
+
+if TYPE_CHECKING:
+    from bayesdif.sensitivity import Sensitivity
 
 _CUT_DRAWS = 400
 
@@ -159,7 +162,9 @@ class Fit:
         names = ["eap", "sd", *(f"pv{k + 1}" for k in range(plausible_values))]
         return self._marked(pd.DataFrame(values, index=self.audit.index, columns=names))
 
-    def sensitivity(self, anchors: dict[str, Any] | None = None, progress: bool = True) -> Any:
+    def sensitivity(
+        self, anchors: dict[str, Any] | None = None, progress: bool = True
+    ) -> "Sensitivity":
         """Refit under other defensible identifications, and compare: see `Sensitivity`.
 
         `anchors` adds named anchor sets of your own, each a list of names or globs.

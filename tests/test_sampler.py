@@ -1,4 +1,5 @@
 import itertools
+import sys
 
 import jax
 import numpy as np
@@ -155,7 +156,6 @@ def test_leaves_jax_settings_alone_and_returns_numpy(planted_fit):
 def test_the_progress_bar_shows_in_a_terminal_only(planted, capsys, monkeypatch):
     bd.fit(planted, group="group", seed=1)
     assert capsys.readouterr() == ("", "")
-    monkeypatch.setenv("FORCE_COLOR", "1")
-    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     bd.fit(planted, group="group", seed=1)
     assert "draws per chain" in capsys.readouterr().err

@@ -40,7 +40,7 @@ def factorize(
 ) -> tuple[np.ndarray, list[Label], list[str]]:
     """Codes (-1 where missing), sorted labels, and a description of each merge.
 
-    Spellings that differ only in case, spacing or a full stop are one label, named by the commonest.
+    Spellings that differ only in case, spacing or a full stop are one, named by the commonest.
     """
     codes, found = pd.factorize(column, sort=isinstance(column.dtype, pd.CategoricalDtype))
     values = list(found)

@@ -10,6 +10,7 @@ The file has the group in its first column and items scored from 0 in the others
 """
 
 import json
+import os
 import sys
 import time
 from typing import Any
@@ -84,4 +85,7 @@ def main(path: str, warmup: int, draws: int) -> None:
 
 
 if __name__ == "__main__":
+    if hasattr(os, "sched_setaffinity"):
+        # One chain gains little from a second core, whose waiting would count against it.
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     main(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]))
