@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 from bayesdif.errors import ConvergenceWarning, DataError
 
 if TYPE_CHECKING:
-    from bayesdif import datasets
+    from bayesdif import classical, datasets
+    from bayesdif.effects import projection
     from bayesdif.fitting import audit, fit
     from bayesdif.model.priors import Priors
     from bayesdif.model.spec import Spec
@@ -23,13 +24,16 @@ __all__ = [
     "Sensitivity",
     "Spec",
     "audit",
+    "classical",
     "datasets",
     "fit",
     "load",
+    "projection",
     "simulate",
 ]
 
 # Imported on first use, so that `import bayesdif` and `--help` do not wait for JAX.
+_SUBMODULES = {"classical": "classical", "datasets": "datasets", "projection": "effects.projection"}
 _MODULES = {
     "Fit": "result",
     "Priors": "model.priors",
@@ -45,8 +49,8 @@ _MODULES = {
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return importlib.metadata.version("bayesdif")
-    if name == "datasets":
-        return importlib.import_module("bayesdif.datasets")
+    if name in _SUBMODULES:
+        return importlib.import_module(f"bayesdif.{_SUBMODULES[name]}")
     if name in _MODULES:
         return getattr(importlib.import_module(f"bayesdif.{_MODULES[name]}"), name)
     raise AttributeError(f"module 'bayesdif' has no attribute '{name}'")

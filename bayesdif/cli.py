@@ -26,8 +26,8 @@ app = typer.Typer(
 Text = str | None
 Texts = list[str] | None
 Count = int | None
-_LISTS = ("items", "anchors", "differ", "covariates", "bounds", "dmacs_bounds")
-_PER_ITEM_LISTS = ("missing", "wrong", "categories", "testlets")
+_LISTS = ("items", "anchors", "nuisance", "differ", "covariates", "bounds", "dmacs_bounds")
+_PER_ITEM_LISTS = ("missing", "wrong", "categories", "testlets", "factors")
 _PER_ITEM_CHOICES = ("family", "link")
 
 
@@ -64,6 +64,10 @@ def fit(
     ] = None,
     link: Annotated[Texts, _flag("logit or probit.")] = None,
     anchors: Annotated[Texts, _flag("Items taken to be free of DIF, or all.")] = None,
+    factors: Annotated[Texts, _flag("NAME=ITEMS for each trait, or a number to explore.")] = None,
+    nuisance: Annotated[Texts, _flag("Items that also measure a second trait, or find.")] = None,
+    structure: Annotated[Text, _flag("Of --factors: correlated, bifactor or testlet.")] = None,
+    rotation: Annotated[Text, _flag("oblimin, geomin or varimax.")] = None,
     differ: Annotated[Texts, _flag("Any of shift, slope, steps, residual, guessing.")] = None,
     missing: Annotated[Texts, _flag("Codes that mean no answer.")] = None,
     wrong: Annotated[Texts, _flag("Codes scored as the lowest category.")] = None,
@@ -92,6 +96,8 @@ def fit(
 ) -> None:
     """Fit, print the findings, and write dif.csv, impact.csv, dtf.csv, summary.txt and fit.nc.
 
+    With several traits it also writes latent.csv, loadings.csv and explained.csv.
+
     Separate several values with commas, or repeat the flag. --family, --link, --missing, --wrong
     and --categories also take ITEM=VALUE, where ITEM may be a glob.
 
@@ -107,6 +113,8 @@ def fit(
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         result = bayesdif.fit(data, **options)
     tables = {"dif": result.dif(), "impact": result.impact(), "dtf": result.dtf()}
+    if result.model.items.traits > 1:
+        tables |= {name: getattr(result, name)() for name in ("latent", "loadings", "explained")}
     write_results(out, tables, repr(result), result.save)
     print(f"{result!r}\n\nWrote the results to {out}")
     if not result.converged:
@@ -171,6 +179,8 @@ def _options(flags: dict[str, Any]) -> dict[str, Any]:
         if name in _PER_ITEM_CHOICES:
             given = {target: ",".join(values) for target, values in given.items()}
         options[name] = given["*"] if list(given) == ["*"] else given
+    if isinstance(options.get("factors"), list):
+        options["factors"] = ",".join(options["factors"])
     return options | ({"priors": _priors(flags["priors"])} if "priors" in flags else {})
 
 

@@ -38,6 +38,10 @@ def fit(
     family: str | Mapping[Any, str] | None = None,
     link: str | Mapping[Any, str] | None = None,
     anchors: Names | None = None,
+    factors: int | Mapping[str, Names] | None = None,
+    nuisance: Names | None = None,
+    structure: Literal["correlated", "bifactor", "testlet"] | None = None,
+    rotation: Literal["oblimin", "geomin", "varimax"] | None = None,
     differ: str | Sequence[str] | None = None,
     missing: Codes | None = None,
     wrong: Codes | None = None,
@@ -83,6 +87,11 @@ def fit(
         link: "logit" (the default) or "probit".
         anchors: Items taken to be free of DIF, "all", or "average" for no DIF on average.
             By default none are needed.
+        factors: Several traits: {name: items or glob}, or a number of exploratory ones.
+        nuisance: The items that also measure a second, unintended trait, or "find".
+        structure: For named `factors`: "correlated" (the default), or "bifactor" or "testlet",
+            which add a general trait.
+        rotation: Of exploratory factors: "oblimin" (the default), "geomin" or "varimax".
         differ: What may differ between groups, of "shift", "slope", "steps", "residual" and
             "guessing". By default all but guessing.
         missing: Codes that mean no answer. Name a background column to give it some.

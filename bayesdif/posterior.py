@@ -6,16 +6,14 @@ from importlib.metadata import version
 import numpy as np
 import xarray as xr
 
-from bayesdif.effects.contrasts import Contrasts, compare, on_reported_scale
-from bayesdif.effects.items import NODES, item_effects
-from bayesdif.effects.parameters import DIMENSIONS, customary_parameters
+from bayesdif.effects.contrasts import Contrasts, compare
+from bayesdif.effects.items import averaging, item_effects
+from bayesdif.effects.parameters import customary_parameters, further_axes
+from bayesdif.effects.scale import on_reported_scale
 from bayesdif.effects.total import total_effects
 from bayesdif.inference.chains import in_threads
 from bayesdif.inference.run import Run, Variables
 from bayesdif.model.build import Model
-from bayesdif.model.structure import MEAN, rescale
-
-_PER_GROUP = ("mean", "sd", "signed", "unsigned")
 
 
 def in_pieces(
@@ -32,7 +30,7 @@ def in_pieces(
 
 def curve_size(model: Model, pairs: Contrasts) -> int:
     """Values per draw in the item curves of some contrasts."""
-    return len(pairs.profiles) * len(model.items.roles) * len(NODES)
+    return len(pairs.profiles) * len(model.items.roles) * len(averaging(model.items.traits)[1])
 
 
 def effects_of(
@@ -40,7 +38,7 @@ def effects_of(
 ) -> Variables:
     """Item effects (draw, contrast, item) and the bundle's total effects (draw, contrast)."""
     effects = item_effects(model.items, *compare(model, position, pairs))
-    signed, unsigned = total_effects(effects.score_curve, bundle)
+    signed, unsigned = total_effects(effects.score_curve, bundle, model.items.traits)
     by_item = {"effect": effects.effect, "size": effects.size, "points": effects.points}
     by_item = {name: np.where(pairs.given, values, np.nan) for name, values in by_item.items()}
     return by_item | {"signed": signed, "unsigned": unsigned}
@@ -50,12 +48,17 @@ def reported(model: Model, pairs: Contrasts, position: np.ndarray) -> Variables:
     """All that a fit reports, (draw, profile, ...). The reference's own effects are 0."""
     profiles, everything = model.population.profiles, np.ones(len(model.anchors), dtype=bool)
     at = on_reported_scale(model, position, profiles)
-    parameters = rescale(at.parameters, model.items.predictors, -at.mean / at.sd, 1 / at.sd)
-    variables = customary_parameters(model.items, parameters)
+    variables = customary_parameters(model.items, at.on_traits(model.items.predictors))
+    if model.items.traits > 1:
+        variables["slope"][..., ~model.factors.pattern.T] = 0
     groups, items = np.nonzero(model.responses.answered == 0)
     for values in variables.values():
         values[:, groups, items] = np.nan
-    variables |= {"mean": at.mean, "sd": at.sd}
+    if model.items.traits > 1:
+        correlation = at.covariance / (at.sd[..., None] * at.sd[..., None, :])
+        variables |= {"mean": at.mean, "sd": at.sd, "correlation": correlation}
+    else:
+        variables |= {"mean": at.mean[..., 0], "sd": at.sd[..., 0]}
     effects = in_pieces(
         lambda piece: effects_of(model, pairs, everything, piece),
         position,
@@ -63,10 +66,9 @@ def reported(model: Model, pairs: Contrasts, position: np.ndarray) -> Variables:
         threads=False,
     )
     if model.features:
-        coefficients = model.structure.split(position)[1] * model.structure.active
-        effects["feature_effect"] = (pairs.focal - pairs.baseline) @ coefficients[
-            ..., MEAN - len(model.features) : MEAN
-        ]
+        structure, end = model.structure, -model.structure.traits.width
+        moved = structure.moved(structure.split(position)[1], pairs.focal - pairs.baseline)
+        effects["feature_effect"] = moved[..., end - len(model.features) : end]
     for name, values in effects.items():
         variables[name] = np.zeros((len(position), len(profiles), *values.shape[2:]))
         variables[name][:, pairs.profiles] = values
@@ -78,14 +80,12 @@ def reported(model: Model, pairs: Contrasts, position: np.ndarray) -> Variables:
 def label(run: Run, model: Model) -> xr.DataTree:
     """The draws with named dimensions. The `sampler` group holds the free parameters."""
 
+    by_factor = ("factor",) if model.items.traits > 1 else ()
+    not_by_item = {"mean": by_factor, "sd": by_factor, "signed": (), "unsigned": ()}
+    not_by_item |= {"correlation": ("factor", "other_factor"), "feature_effect": ("feature",)}
+
     def dimensions(name: str) -> tuple[str, ...]:
-        if name in _PER_GROUP:
-            return ("group",)
-        return (
-            ("group", "feature")
-            if name == "feature_effect"
-            else ("group", "item", *DIMENSIONS.get(name, ()))
-        )
+        return "group", *not_by_item.get(name, ("item", *further_axes(model.items).get(name, ())))
 
     def dataset(
         variables: Mapping[str, np.ndarray], further: Callable[[str], tuple[str, ...]]
@@ -115,6 +115,8 @@ def label(run: Run, model: Model) -> xr.DataTree:
 def coordinates(model: Model) -> dict[str, np.ndarray]:
     """Groups and items under their own labels."""
     labels = {"group": model.population.labels, "item": model.responses.items}
+    if model.items.traits > 1:
+        labels |= dict.fromkeys(("factor", "other_factor"), model.factors.names)
     if model.features:
         labels["feature"] = tuple(f"{each.name}: {each.contrast}" for each in model.features)
     return {

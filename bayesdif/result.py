@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesdif import posterior, storage, tables
+from bayesdif import posterior, storage, tables, trait_tables
 from bayesdif.data.labels import Label, find, select
 from bayesdif.data.responses import Responses
 from bayesdif.effects import decisions
@@ -98,8 +98,50 @@ class Fit:
         The reference, or else the average group, has mean 0. A covariate term's row gives
         the mean and SD one unit of it away from there.
         """
+        mean, sd = (np.atleast_3d(self._pooled(name)) for name in ("mean", "sd"))
+        return self._marked(tables.impact_table(self.model, mean, sd))
+
+    def latent(
+        self, target: str | None = None, versus: Label | None = None, margin: float = 0.1
+    ) -> pd.DataFrame:
+        """How the groups' trait distributions differ: a row for each `quantity`.
+
+        They are each `mean`, `sd` and `correlation`, and the `intercept`, `slope` and
+        `residual_sd` of each trait given the `target` (by default the first). `p_differs` is the
+        probability of a difference beyond `margin`, in its likelier direction.
+        """
+        pairs, index = self._pairs(versus), self._target(target or self.model.factors.names[0])
         return self._marked(
-            tables.impact_table(self.model, self._pooled("mean"), self._pooled("sd"))
+            trait_tables.latent_table(self.model, pairs, self._position, index, margin)
+        )
+
+    def loadings(self) -> pd.DataFrame:
+        """With several traits, the reference's `slope` and standardized `loading` on each.
+
+        `p_loads` is the probability that it is more than trivial, and `ratio` is Camilli's a2 / a1.
+        """
+        self._target(None)
+        return self._marked(trait_tables.loadings_table(self.model, self._position))
+
+    def explained(self, target: str | None = None, versus: Label | None = None) -> pd.DataFrame:
+        """With several traits, each item's DIF among persons of equal `target` trait, in log-odds.
+
+        The `total` is `explained` by the other traits, or `unique` to the item.
+        """
+        pairs = self._pairs(versus)
+        draws = self._explained(pairs, self._target(target))
+        return self._marked(trait_tables.explained_table(self.model, pairs, draws))
+
+    def projection(
+        self, matching: str = "pooled", target: str | None = None, versus: Label | None = None
+    ) -> pd.DataFrame:
+        """With several traits, the DIF that they would lead a one-dimensional method to report.
+
+        `matching` is as in `bayesdif.projection.apparent_dif`. The items' own DIF is left out.
+        """
+        pairs, index = self._pairs(versus), self._target(target)
+        return self._marked(
+            trait_tables.projection_table(self.model, pairs, self._position, index, matching)
         )
 
     def dtf(
@@ -111,9 +153,13 @@ class Fit:
         at equal trait, in points. `gap` is the observed difference in mean total, and `share`
         the part of it that is DIF. With `cut`, the lowest passing total on the whole test in the
         data's own codes, it adds the effect there and the share of the focal group reclassified.
+        Where there is a target trait, `secondary` is what the others add at equal target.
         """
         pairs, bundle = self._pairs(versus), self._bundle(items)
         draws = self._effects(pairs, bundle)
+        if self.model.factors.has_target:
+            points = self._explained(pairs, 0)["explained_points"]
+            draws["secondary"] = np.nansum(points[..., bundle], axis=-1)
         if cut is not None:
             draws |= self._at_cut(pairs, bundle, cut)
         return self._marked(tables.dtf_table(self.model, pairs, bundle, draws))
@@ -151,15 +197,17 @@ class Fit:
         """Each person's `eap`, its `sd`, and plausible values `pv1`, ..., in the input's row order.
 
         They use the person's own group's items and trait distribution. Rows that were left out
-        are NaN.
+        are NaN. With several traits, each column's name ends in its trait's: `eap_target`.
         """
         if not 0 <= plausible_values <= 1000:
             raise DataError(f"plausible_values is {plausible_values}; choose from 0 to 1000.")
         generator = np.random.default_rng(self.spec.seed if seed is None else seed)
         scores = person_scores(self.model, self._position, plausible_values, generator)
-        values = np.full((len(self.audit.index), 2 + plausible_values), np.nan)
-        values[self.audit.rows] = np.column_stack(scores)
         names = ["eap", "sd", *(f"pv{k + 1}" for k in range(plausible_values))]
+        if len(traits := self.model.factors.names) > 1:
+            names = [f"{name}_{trait}" for trait in traits for name in names]
+        values = np.full((len(self.audit.index), len(names)), np.nan)
+        values[self.audit.rows] = np.dstack(scores).reshape(-1, len(names))
         return self._marked(pd.DataFrame(values, index=self.audit.index, columns=names))
 
     def sensitivity(
@@ -203,6 +251,9 @@ class Fit:
             impact=self.impact(),
             dtf=self.dtf(),
             features=self.feature_effects() if self.model.features else None,
+            latent=self.latent() if self.model.factors.has_target else None,
+            explained=self.explained() if self.model.factors.has_target else None,
+            loadings=self.loadings() if self.model.factors.searched else None,
             hangs_on_linking=decisions.hangs_on_linking(*relative, self._default.given),
         )
 
@@ -236,6 +287,21 @@ class Fit:
         return contrasts(
             self.model, reference if reference < len(groups) else None, covariates=False
         )
+
+    def _target(self, name: str | None) -> int:
+        names = self.model.factors.names
+        if name is None and len(names) == 1:
+            raise DataError("This fit has one trait. Fit it with nuisance= or factors=.")
+        return 0 if name is None else find(name, names, "factor")
+
+    def _explained(self, pairs: Contrasts, target: int) -> Variables:
+        if pairs is self._default and not target:
+            return self._explained_by_default
+        return trait_tables.explained_draws(self.model, pairs, self._position, target)
+
+    @cached_property
+    def _explained_by_default(self) -> Variables:
+        return trait_tables.explained_draws(self.model, self._default, self._position, 0)
 
     def _bundle(self, items: Any) -> np.ndarray:
         everything = np.arange(len(self.audit.items))

@@ -31,12 +31,13 @@ class Sensitivity:
     """
 
     groups: pd.DataFrame
-    """A row per identification and focal group: trait mean, total-score effect, items flagged."""
+    """A row per identification, focal group and trait: its mean, the total-score effect, flags."""
     items: pd.DataFrame
     """A row per identification, item and focal group: effect, p_dif and verdict."""
     pairs: pd.DataFrame
     """A row per focal group and pair of items: by how much `item` favours the group more than
-    `other` does, in log-odds. It is the same under every linking, so it needs no anchor."""
+    `other` does, in log-odds. It is the same under every linking, so it needs no anchor. With
+    several traits, only items that measure one and the same trait are paired."""
     anchors: dict[str, list[Any]]
     """The items of each anchor set."""
     notes: tuple[str, ...]
@@ -62,14 +63,16 @@ class Sensitivity:
             if (bad := groups.loc[~groups["converged"], "identification"]).size
             else []
         )
-        spans = groups.groupby("group", sort=False)[["mean", "signed"]].agg(["min", "max"])
+        trait = groups["factor"].iloc[0]
+        first = groups.loc[groups["factor"] == trait]
+        spans = first.groupby("group", sort=False)[["mean", "signed"]].agg(["min", "max"])
         spans = spans.iloc[
             np.argsort(np.subtract(spans["signed", "min"], spans["signed", "max"]))[:3]
         ]
         for group, (low, high, least, most) in zip(spans.index, spans.to_numpy(), strict=True):
             lines.append(
-                f"For {group}, the trait mean runs from {low:+.2f} to {high:+.2f}, and the effect "
-                f"of DIF on the total score from {least:+.2f} to {most:+.2f} points."
+                f"For {group}, the {trait} mean runs from {low:+.2f} to {high:+.2f}, "
+                f"and the effect of DIF on the total score from {least:+.2f} to {most:+.2f} points."
             )
         lines.append(
             f"{(~verdicts['stable']).sum():,} of {len(verdicts):,} flags change along the way."
@@ -127,11 +130,10 @@ def analyse(fit: Fit, own_anchors: Mapping[str, Any], progress: bool) -> Sensiti
 
 def _summarize(fit: Fit) -> tuple[pd.DataFrame, pd.DataFrame]:
     dif, dtf, impact = fit.dif(), fit.dtf(), fit.impact()
-    means = impact.loc[
-        impact.index != fit.audit.reference, ["group", "mean", "mean_low", "mean_high"]
-    ]
-    groups = means.reset_index(drop=True).join(dtf[["signed", "signed_low", "signed_high"]])
     flagged = dif["flagged"].to_numpy().reshape(len(dtf), -1).sum(axis=1)
+    totals = dtf[["group", "signed", "signed_low", "signed_high"]].assign(flagged=flagged)
+    means = impact[["group", "factor", "mean", "mean_low", "mean_high"]]
+    groups = means.astype({"group": object}).merge(totals.astype({"group": object})).infer_objects()
     wanted = [
         "item",
         "group",
@@ -144,7 +146,7 @@ def _summarize(fit: Fit) -> tuple[pd.DataFrame, pd.DataFrame]:
         "verdict",
         "converged",
     ]
-    return groups.assign(flagged=flagged, converged=fit.converged), dif.loc[:, wanted]
+    return groups.assign(converged=fit.converged), dif.loc[:, wanted]
 
 
 def _scaled(priors: Priors, by: float) -> Priors:
@@ -176,7 +178,13 @@ def _pair_contrasts(free: Fit) -> pd.DataFrame:
     model, pairs = free.model, contrasts(free.model, free.audit.reference)
     position, n = posterior.pooled(free.draws, "position", "sampler"), model.items.predictors
     ownership = model.items.owner[:n, None] == np.arange(len(model.anchors))
-    slope = compare(model, position, pairs)[1][..., :n] @ (ownership / ownership.sum(axis=0))
+    slopes = model.items.slopes(compare(model, position, pairs)[1]) @ (
+        ownership / ownership.sum(axis=0)
+    )
+    # Items on one and the same trait have slopes in one direction of z.
+    pattern = model.factors.pattern
+    alone = np.where(pattern.sum(axis=0) == 1, pattern.argmax(axis=0), np.nan)
+    slope = np.linalg.norm(slopes, axis=-2)
     effect, items = (
         posterior.pooled(free.draws, "effect")[:, pairs.profiles],
         tables.labels(free.audit.items),
@@ -184,10 +192,11 @@ def _pair_contrasts(free: Fit) -> pd.DataFrame:
     parts = []
     for i in range(len(items) - 1):
         own, later = np.s_[..., i : i + 1], np.s_[..., i + 1 :]
-        crossed = effect[own] * np.abs(slope[later]) - effect[later] * slope[own] * np.sign(
-            slope[later]
+        alike = np.sign((slopes[own] * slopes[later]).sum(axis=-2))
+        crossed = effect[own] * slope[later] - effect[later] * slope[own] * alike
+        contrast = np.where(
+            alone[own] == alone[later], 2 * crossed / (slope[own] + slope[later]), np.nan
         )
-        contrast = crossed / (np.abs(slope[own]) + np.abs(slope[later])) * 2
         columns = {
             "item": items[i : i + 1],
             "other": items[i + 1 :],

@@ -39,7 +39,7 @@ def save(path: Path, model: Model, draws: xr.DataTree) -> None:
     responses = model.responses
     arrays: dict[str, Any] = {
         "values": (("person", "item"), responses.values),
-        "keying": ("item", model.keying),
+        "keying": (("factor", "item"), model.keying),
     }
     per_person = {name: getattr(responses, name) for name in _PER_PERSON}
     per_person |= {f"covariate_{i}": each.values for i, each in enumerate(responses.covariates)}
@@ -100,7 +100,8 @@ def load(path: Path) -> tuple[Model, xr.DataTree]:
         **{name: arrays[name] for name in _PER_PERSON if name in arrays},
         **{name: _tuples(described[name]) for name in _DESCRIBED},
     )
-    model = build_model(responses, Spec.parse(json.loads(tree.attrs["spec"])), arrays["keying"])
+    spec = Spec.parse(json.loads(tree.attrs["spec"]))
+    model = build_model(responses, spec, np.atleast_2d(arrays["keying"]))
     groups = {
         name: node.to_dataset() for name, node in tree.children.items() if name != "responses"
     }

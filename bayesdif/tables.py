@@ -141,29 +141,28 @@ def steps_table(model: Model, pairs: Contrasts, position: np.ndarray) -> pd.Data
 
 
 def impact_table(model: Model, mean: np.ndarray, sd: np.ndarray) -> pd.DataFrame:
-    """From (draw, profile)."""
+    """From (draw, profile, factor)."""
     responses, terms = model.responses, model.population.covariates
     groups = len(responses.groups)
     rank = np.argsort(np.argsort(-mean[:, :groups], axis=1), axis=1) + 1
     ranks = np.quantile(rank, [0.5, 0.025, 0.975], axis=0, method="inverted_cdf")
     columns = {
-        "group": labels(model.population.labels),
-        "factor": "trait",
-        "n": np.array([*responses.sizes, *(term.concerns.sum() for term in terms)]),
+        "group": labels(model.population.labels)[:, None],
+        "factor": labels(model.factors.names),
+        "n": np.array([*responses.sizes, *(term.concerns.sum() for term in terms)])[:, None],
         **interval("mean", mean),
         **interval("sd", sd),
     }
-    ranks = (
-        np.pad(ranks * 1.0, ((0, 0), (0, len(terms))), constant_values=np.nan) if terms else ranks
-    )
+    if terms:
+        ranks = np.pad(ranks * 1.0, ((0, 0), (0, len(terms)), (0, 0)), constant_values=np.nan)
     columns |= dict(zip(("rank", "rank_low", "rank_high"), ranks, strict=True))
     if terms:
-        columns["unit"] = labels([""] * groups + [term.unit for term in terms])
+        columns["unit"] = labels([""] * groups + [term.unit for term in terms])[:, None]
     return table(columns)
 
 
 def dtf_table(model: Model, pairs: Contrasts, bundle: np.ndarray, draws: Variables) -> pd.DataFrame:
-    """`draws` holds signed and unsigned, (draw, contrast), and perhaps the effects at a cut."""
+    """`draws` holds signed and unsigned, (draw, contrast), and perhaps further effects."""
     counted = pairs.given & bundle
     gap, due = _observed_gaps(model, pairs, counted), draws["signed"]
     if pairs.reference is None:
@@ -176,7 +175,7 @@ def dtf_table(model: Model, pairs: Contrasts, bundle: np.ndarray, draws: Variabl
     columns = {**contrast_columns(model, pairs), "items": counted.sum(axis=1)}
     columns |= interval("signed", draws["signed"]) | interval("unsigned", draws["unsigned"])
     columns |= {"gap": gap} | interval("share", due / np.where(np.abs(gap) > 1e-9, gap, np.nan))
-    for name in ("at_cut", "pass_change", "reclassified"):
+    for name in ("secondary", "at_cut", "pass_change", "reclassified"):
         columns |= interval(name, draws[name]) if name in draws else {}
     return table(columns)
 
@@ -223,7 +222,10 @@ def features_table(model: Model, pairs: Contrasts, effect: np.ndarray) -> pd.Dat
 
 def parameters_table(model: Model, draws: Variables, form: str) -> pd.DataFrame:
     """A row for each profile, item and parameter. Medians, since a ratio can have no mean."""
-    slopes = np.broadcast_to(draws["slope"][..., None], draws["intercept"].shape)
+    slopes, by_factor = draws["slope"][..., None], model.items.traits > 1
+    if by_factor:
+        slopes = np.linalg.norm(draws["slope"], axis=-1, keepdims=True)
+        draws = draws | {"slope": np.where(model.factors.pattern.T, draws["slope"], np.nan)}
     if "step_slope" in draws:
         slopes = np.where(np.isnan(draws["step_slope"]), slopes, draws["step_slope"])
     if form == "abc":
@@ -235,6 +237,8 @@ def parameters_table(model: Model, draws: Variables, form: str) -> pd.DataFrame:
         values = values if values.ndim == 4 else values[..., None]
         several = (~np.isnan(values[0])).sum(axis=-1, keepdims=True) > 1
         numbered = np.array([f"{name}{k + 1}" for k in range(values.shape[-1])])
+        if by_factor and variable == "slope":
+            several, numbered = True, np.array([f"{name}_{each}" for each in model.factors.names])
         columns = {
             "order": np.arange(values[0, ..., 0].size).reshape(*values.shape[1:3], 1),
             "item": labels(model.responses.items)[:, None],

@@ -12,6 +12,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import measure
 import pandas as pd
@@ -39,35 +40,38 @@ def median(runs: int, work: Callable[[], dict[str, float]]) -> dict[str, float]:
     return {name: statistics.median(each[name] for each in results) for name in results[0]}
 
 
-def time_job(data: Path, options: argparse.Namespace) -> None:
+def show(name: str, wall: float, cpu: float, gb: float, ess: float = 0) -> None:
+    rate = f"{ess:8.0f} ESS {ess / cpu:9.3g} ESS/CPU s" if ess else ""
+    print(f"  {name:34}{wall:8.2f} s wall {cpu:8.2f} s CPU {gb:6.2f} GB{rate}", flush=True)
+
+
+def show_process(name: str, figures: dict[str, float]) -> None:
+    show(name, figures["process_wall"], figures["process_cpu"], figures["gb"])
+
+
+def show_call(name: str, figures: dict[str, float]) -> None:
+    show(name, figures["wall"], figures["cpu"], figures["gb"], figures.get("ess", 0))
+
+
+def time_bayesdif(data: Path, spec: dict[str, Any], runs: int) -> None:
+    flags = [f"--{name}={v if isinstance(v, str) else ','.join(v)}" for name, v in spec.items()]
+
     def whole_command(cache: str) -> dict[str, float]:
-        arguments = "fit", data, "--group", "group", "--out", data.parent / "results"
+        words = "fit", data, *flags, "--out", data.parent / "results"
         return measure.command(
-            sys.executable, "-m", "bayesdif", *arguments, environment={"XDG_CACHE_HOME": cache}
+            sys.executable, "-m", "bayesdif", *words, environment={"XDG_CACHE_HOME": cache}
         )
 
-    def show(name: str, wall: float, cpu: float, gb: float, ess: float = 0) -> None:
-        rate = f"{ess:8.0f} ESS {ess / cpu:9.3g} ESS/CPU s" if ess else ""
-        print(f"  {name:34}{wall:8.2f} s wall {cpu:8.2f} s CPU {gb:6.2f} GB{rate}", flush=True)
+    caches = [tempfile.mkdtemp(dir=data.parent) for _ in range(runs)]
+    empty, seeds = iter(caches), iter(range(runs))
+    show_process("bayesdif fit, empty cache", median(runs, lambda: whole_command(next(empty))))
+    show_process("bayesdif fit, filled cache", median(runs, lambda: whole_command(caches[0])))
+    second = median(runs, lambda: measure.fit(data, spec | {"seed": next(seeds)}, 2))
+    show_call("bd.fit, second call", second)
 
-    def show_process(name: str, figures: dict[str, float]) -> None:
-        show(name, figures["process_wall"], figures["process_cpu"], figures["gb"])
 
-    def show_call(name: str, figures: dict[str, float]) -> None:
-        show(name, figures["wall"], figures["cpu"], figures["gb"], figures.get("ess", 0))
-
-    caches = [tempfile.mkdtemp(dir=data.parent) for _ in range(options.runs)]
-    empty, seeds = iter(caches), iter(range(options.runs))
-    show_process(
-        "bayesdif fit, empty cache", median(options.runs, lambda: whole_command(next(empty)))
-    )
-    show_process(
-        "bayesdif fit, filled cache", median(options.runs, lambda: whole_command(caches[0]))
-    )
-    show_call(
-        "bd.fit, second call",
-        median(options.runs, lambda: measure.fit(data, {"group": "group", "seed": next(seeds)}, 2)),
-    )
+def time_job(data: Path, options: argparse.Namespace) -> None:
+    time_bayesdif(data, {"group": "group"}, options.runs)
     if options.mirt_python:
         show_call(
             "Python mirt, likelihood ratio",
@@ -85,15 +89,20 @@ def time_job(data: Path, options: argparse.Namespace) -> None:
         )
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
+def arguments(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--rscript", help="an Rscript that has mirt")
-    parser.add_argument("--mirt-python", help="a Python that has mirt and pandas")
     parser.add_argument(
         "--textbook", nargs=2, type=int, default=[500, 1000], metavar=("WARMUP", "DRAWS")
     )
     parser.add_argument("--runs", type=int, default=3, help="of bayesdif; the median is shown")
+    return parser
+
+
+def main() -> None:
+    parser = arguments(__doc__)
+    parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
+    parser.add_argument("--mirt-python", help="a Python that has mirt and pandas")
     options = parser.parse_args()
     for job in options.jobs:
         print(job, flush=True)

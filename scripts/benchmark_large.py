@@ -1,4 +1,4 @@
-"""Time whole first fits of large designs: many groups, booklets, covariates.
+"""Time whole first fits of large designs: many groups, booklets, covariates, five traits.
 
     python scripts/benchmark_large.py [--jobs ...] [--pisa FILE] [--rscript PATH]
 
@@ -49,6 +49,10 @@ JOBS: dict[str, tuple[Callable[[], pd.DataFrame], dict[str, Any]]] = {
     "bfi-covariates": (
         bd.datasets.bfi,
         {"items": "N*", "group": "gender", "covariates": ["education", "age"]},
+    ),
+    "bfi-five-factors": (
+        bd.datasets.bfi,
+        {"group": "gender", "factors": {k: f"{k}*" for k in "ACENO"}},
     ),
     "5x1000": (lambda: countries(5, 1000), BY_GROUP),
     "26x1000": (lambda: countries(26, 1000), BY_GROUP),

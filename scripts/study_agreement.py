@@ -17,11 +17,23 @@ from bayesdif.model.families import FAMILIES
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from helpers import disagreement
 
+SECONDARY = {"slopes": {"a": [1.5] * 6, "b": [0, 0, 0, 1.5, 1.5, 1.5]}, "categories": 4}
+SEPARATE = {
+    "slopes": dict(zip("abc", np.kron(np.eye(3), [1.5, 2]), strict=True)),
+    "categories": 4,
+    "correlation": 0.5,
+    "dif": 0,
+}
 CASES = {name: ({"family": name}, {"family": name}) for name in FAMILIES} | {
     "probit": ({"link": "probit"}, {"link": "probit"}),
     "four groups": ({"n": [120] * 4}, {}),
     "anchors": ({}, {"anchors": "I0[4-6]"}),
     "covariate": ({"n": [120] * 3}, {"covariates": "wave"}),
+    "nuisance": (SECONDARY, {"nuisance": "I0[4-6]"}),
+    "three traits": (
+        SEPARATE,
+        {"factors": {"a": "I0[12]", "b": "I0[34]", "c": "I0[56]"}, "anchors": "all"},
+    ),
     "weights": ({}, {"weights": "weight", "cluster": "school"}),
 }
 

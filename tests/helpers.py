@@ -16,6 +16,7 @@ from bayesdif.model.tiles import pack
 
 ROOT = Path(__file__).parent.parent
 MIRT = json.loads((ROOT / "tests" / "mirt_fits.json").read_text())
+R_TRAITS = json.loads((ROOT / "tests" / "r_traits.json").read_text())
 
 
 def model_of(frame, **options):
@@ -26,7 +27,9 @@ def model_of(frame, **options):
 def log_likelihood(model, cells, nodes=121, limit=8.0, single=False):
     """Through the distribution that the NumPyro program observes."""
     tiles = pack(collapse(model), single)
-    site = program.responses(model.structure, normal_grid(nodes, limit), tiles, cells)
+    site = program.responses(
+        model.structure, normal_grid(nodes, limit, model.items.traits), tiles, cells
+    )
     return float(site.log_prob(tiles.counts))
 
 

@@ -47,7 +47,10 @@ def test_matches_mirt_at_its_estimates(name):
     ]
     parameters = np.array([np.concatenate([np.ravel(part) for part in parts]) for parts in groups])
     cells = rescale(
-        parameters, model.items.predictors, np.array(fitted["mean"]), np.sqrt(fitted["variance"])
+        parameters,
+        model.items.predictors,
+        np.c_[fitted["mean"]],
+        np.sqrt(fitted["variance"])[:, None, None],
     )
     assert log_likelihood(model, cells) == pytest.approx(fitted["loglik"], abs=1e-3)
 

@@ -10,7 +10,7 @@ from helpers import ROOT
 import bayesdif as bd
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-LAYERS = ["errors", "data", "model", "inference", "effects", "present"]
+LAYERS = ["errors", "data", "model", "inference", "effects", "classical", "present"]
 
 
 def examples(path):

@@ -62,14 +62,25 @@ def _group_by_group(responses: Responses) -> Iterator[str]:
             yield sentence.format(listing(found))
 
 
-def item_rest_correlations(responses: Responses) -> np.ndarray:
-    """(item,): the within-group correlation with the other items, most of them keyed positive."""
-    given = ~np.isnan(responses.values)
+def _normalized(responses: Responses) -> np.ndarray:
+    """(person, item): centred within groups, 0 where missing, and of length 1."""
     centred = np.nan_to_num(responses.values)
     for rows, answered in zip(responses.members, responses.answered, strict=True):
         centred[rows] -= centred[rows].sum(axis=0) / np.maximum(answered, 1)
-    centred *= given
+    centred *= ~np.isnan(responses.values)
     centred /= np.maximum(np.sqrt((centred**2).sum(axis=0)), 1e-12)
+    return centred
+
+
+def within_group_correlations(responses: Responses) -> np.ndarray:
+    """(item, item). Missing responses shrink them."""
+    centred = _normalized(responses)
+    return (centred.T @ centred).astype(float)
+
+
+def item_rest_correlations(responses: Responses) -> np.ndarray:
+    """(item,): the within-group correlation with the other items, most of them keyed positive."""
+    given, centred = ~np.isnan(responses.values), _normalized(responses)
     product = (centred.T @ centred).astype(float)
     np.fill_diagonal(product, 0)
     keying = np.sign(np.linalg.eigh(product)[1][:, -1])

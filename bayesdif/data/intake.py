@@ -108,16 +108,20 @@ def _split(
     }
     free = [i for i in range(len(columns)) if i not in taken.values()]
     names = [columns[i] for i in free]
-    if clash := [name for name in options.items or () if name in taken]:
+    if clash := [name for name in options.wanted_items or () if name in taken]:
         raise DataError(f"Column '{clash[0]}' is in items= and has another role. Keep one of them.")
-    chosen = labels.select(options.items, names, "column") if options.items else range(len(free))
+    chosen = (
+        labels.select(options.wanted_items, names, "column")
+        if options.wanted_items
+        else range(len(free))
+    )
     limits.require_at_most(
         limits.ITEMS, len(chosen), "items", "Check items=, or fit them in parts."
     )
     texts = [str(name) for name in names]
     if twice := [texts[i] for i in chosen if texts.count(texts[i]) > 1]:
         raise DataError(f"The column '{twice[0]}' occurs more than once. Give each its own name.")
-    globs = [pattern for pattern in options.items or () if pattern not in texts]
+    globs = [pattern for pattern in options.wanted_items or () if pattern not in texts]
     near = {i for pattern in globs for i in labels.loosely_matching(pattern, names)} - set(chosen)
     notes = [f"Not taken as items, as the letter case differs: {listing(names[i] for i in near)}."]
     answers = data.iloc[:, [free[i] for i in chosen]]

@@ -9,6 +9,7 @@ ITEMS = 2_000
 GROUPS = 500
 CATEGORIES = 20
 COVARIATE_TERMS = 50
+FACTORS = 30
 
 
 def require_at_most(limit: int, count: int, what: str, way_out: str) -> None:

@@ -33,8 +33,8 @@ def widen(
     if not placed.all():
         notes.append(f"Left out {counted((~placed).sum(), 'empty row')}.")
     order = pd.unique(item[placed])
-    if options.items is not None:
-        order = order[select(options.items, [names[i] for i in order], "item")]
+    if options.wanted_items is not None:
+        order = order[select(options.wanted_items, [names[i] for i in order], "item")]
     limits.require_at_most(limits.ITEMS, len(order), "items", "Check item=, or fit them in parts.")
     limits.require_at_most(limits.PERSONS, len(ids), "persons", "Check person=, or take a sample.")
     table = f"A table of {len(ids):,} persons by {len(order):,} items"

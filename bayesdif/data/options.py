@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
@@ -23,6 +23,21 @@ def _as_codes(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {str(name): _as_labels(codes) for name, codes in value.items()}
     return _as_labels(value)
+
+
+def one_of(choices: Sequence[str]) -> Any:
+    """A validator for a choice, a list of them, or a mapping to them, in any letter case."""
+
+    def check(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {str(name): check(choice) for name, choice in value.items()}
+        if isinstance(value, tuple | list):
+            return tuple(map(check, value))
+        if str(value).lower() not in choices:
+            raise ValueError(f"Choose from {listing(choices, 20)}")
+        return str(value).lower()
+
+    return BeforeValidator(check)
 
 
 Name = Annotated[str, BeforeValidator(lambda value: str(plain(value)))]
@@ -62,6 +77,8 @@ class Options(BaseModel):
 class DataOptions(Options):
     """Where the responses, groups and background variables are. See `bayesdif.fit`."""
 
+    needs_groups: ClassVar[bool] = True
+
     items: Names | None = None
     group: Name | None = None
     reference: Annotated[Label, BeforeValidator(plain)] | None = None
@@ -78,13 +95,18 @@ class DataOptions(Options):
 
     @model_validator(mode="after")
     def _check_columns(self) -> Self:
-        if self.group is None and not self.covariates:
+        if self.needs_groups and self.group is None and not self.covariates:
             raise ValueError("Name the column that holds the groups, with group=")
         if self.group is None and self.reference is not None:
             raise ValueError("reference= names a level of group=, which is not given")
         if (self.item or self.response) and not (self.person and self.item and self.response):
             raise ValueError("A long table needs all of person=, item= and response=")
         return self
+
+    @property
+    def wanted_items(self) -> tuple[str, ...] | None:
+        """Names and globs, or None for every column without another role."""
+        return self.items
 
     def is_continuous(self, items: Sequence[Label]) -> list[bool]:
         """Which items are measurements rather than scores in categories."""

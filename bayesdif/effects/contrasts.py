@@ -77,30 +77,13 @@ def compare(model: Model, position: np.ndarray, pairs: Contrasts) -> tuple[np.nd
     focal, other = (
         model.structure.standardize(*free, rows) for rows in (pairs.focal, pairs.baseline)
     )
-    mean, sd = (focal.mean - other.mean) / other.sd, focal.sd / other.sd
-    baseline = rescale(other.parameters, model.items.predictors, mean, sd)
+    baseline = on_traits_of(focal, other, model.items.predictors)
     may_differ = (pairs.given & ~model.anchors)[:, model.items.owner]
     return np.where(may_differ, focal.parameters, baseline), baseline
 
 
-def on_reported_scale(model: Model, position: np.ndarray, design: np.ndarray) -> Standardized:
-    """Design rows' standardized parameters, and their trait's mean and SD as reported.
-
-    The origin has mean 0, and SD 1 unless unit slopes set the scale. The trait rises with
-    most items: one sign per draw turns slopes and means together.
-    """
-    structure, n = model.structure, model.items.predictors
-    shared, coefficients = structure.split(position)
-    rows, origin = (
-        structure.standardize(shared, coefficients, d)
-        for d in (design, model.population.origin[None])
-    )
-    if model.unit_slope is None:
-        agreement = origin.parameters[..., :n] @ model.keying[model.items.owner[:n]]
-        stretch = np.where(agreement < 0, -1, 1) / origin.sd
-    else:
-        stretch = shared[:, model.unit_slope, None]
-    rows.parameters[..., :n] *= np.sign(stretch)[..., None]
-    return Standardized(
-        rows.parameters, (rows.mean - origin.mean) * stretch, rows.sd * np.abs(stretch)
-    )
+def on_traits_of(focal: Standardized, other: Standardized, predictors: int) -> np.ndarray:
+    """The other side's item parameters on the focal side's standardized traits."""
+    inverse = np.linalg.inv(other.root)
+    mean = np.matvec(inverse, focal.mean - other.mean)
+    return rescale(other.parameters, predictors, mean, inverse @ focal.root)

@@ -5,8 +5,11 @@ from scipy.special import expit
 
 from bayesdif.model.items import Batch, Items
 
-DIMENSIONS = {"intercept": ("step",), "step_slope": ("step",), "bend": ("knot",)}
-"""The axes after `item`, for the parameters that have more."""
+
+def further_axes(items: Items) -> dict[str, tuple[str, ...]]:
+    """The axes after `item`, for the parameters that have more."""
+    several = {"slope": ("factor",)} if items.traits > 1 else {}
+    return {"intercept": ("step",), "step_slope": ("step",), "bend": ("knot",)} | several
 
 
 def customary_parameters(items: Items, parameters: np.ndarray) -> dict[str, np.ndarray]:
@@ -14,16 +17,15 @@ def customary_parameters(items: Items, parameters: np.ndarray) -> dict[str, np.n
     parts = [(batch, _of_batch(items, batch, parameters)) for batch in items.batches]
     steps = max(part["intercept"].shape[-1] for _, part in parts)
     result: dict[str, np.ndarray] = {}
+    axes = further_axes(items)
     for batch, part in parts:
         for name, values in part.items():
-            values = values if name in DIMENSIONS else values[..., None]
-            width = steps if DIMENSIONS.get(name) == ("step",) else values.shape[-1]
+            values = values if name in axes else values[..., None]
+            width = steps if axes.get(name) == ("step",) else values.shape[-1]
             shape = (*parameters.shape[:-1], len(items.points), width)
             whole = result.setdefault(name, np.full(shape, np.nan))
             whole[..., batch.items, : values.shape[-1]] = values
-    return {
-        name: values if name in DIMENSIONS else values[..., 0] for name, values in result.items()
-    }
+    return {name: values if name in axes else values[..., 0] for name, values in result.items()}
 
 
 def _of_batch(items: Items, batch: Batch, parameters: np.ndarray) -> dict[str, np.ndarray]:
@@ -32,7 +34,8 @@ def _of_batch(items: Items, batch: Batch, parameters: np.ndarray) -> dict[str, n
     centre, spread = items.centre[batch.items, None], items.spread[batch.items, None]
     slopes = parameters[..., batch.slopes] * spread / batch.scale
     intercepts = parameters[..., batch.locations] + batch.family.offsets(shapes)
-    found = {"slope": slopes.mean(axis=-1), "intercept": centre + intercepts * spread / batch.scale}
+    found = {"slope": slopes if items.traits > 1 else slopes.mean(axis=-1)}
+    found["intercept"] = centre + intercepts * spread / batch.scale
     if batch.family.slopes == "per step":
         found["step_slope"] = slopes
     if "guessing" in roles:

@@ -3,20 +3,25 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import jax
 import numpy as np
+from scipy.special import softmax
 
-from bayesdif.effects.contrasts import on_reported_scale
+from bayesdif.effects.scale import on_reported_scale
+from bayesdif.inference import nodes
 from bayesdif.inference.grids import choose_grid
+from bayesdif.model import sampled
 from bayesdif.model.build import Model
 from bayesdif.model.likelihood import pattern_posteriors
 from bayesdif.model.patterns import collapse
 from bayesdif.model.quadrature import Grid, normal_grid
 
 _DRAWS = 100
+_NODES_PER_DRAW = 32
 
 
 class Scores(NamedTuple):
-    """(person,), and (person, value)."""
+    """(person, trait), and (person, trait, value)."""
 
     eap: np.ndarray
     sd: np.ndarray
@@ -27,8 +32,51 @@ def person_scores(
     model: Model, position: np.ndarray, values: int, generator: np.random.Generator
 ) -> Scores:
     """Average over evenly spaced draws. Each plausible value has a draw of its own."""
+    chosen = position[np.linspace(0, len(position) - 1, _DRAWS).astype(int)]
+    for_values = generator.choice(position, values, replace=values > len(position))
+    with jax.enable_x64(True):
+        method = _on_grid if model.items.traits == 1 else _on_own_nodes
+        return method(model, chosen, for_values, generator)
+
+
+def _on_own_nodes(
+    model: Model, chosen: np.ndarray, for_values: np.ndarray, generator: np.random.Generator
+) -> Scores:
+    """By importance sampling."""
+    items, patterns = model.items, collapse(model, apart=True)
+    persons, pairs = sampled.line_up(patterns), 1 + _NODES_PER_DRAW // (2 * items.traits + 2)
+    at = on_reported_scale(model, np.vstack([chosen, for_values]), model.population.design)
+    centre = nodes.approximate(items, at.parameters[0], persons)
+
+    def weighted(draw: int, pairs: int) -> tuple[np.ndarray, np.ndarray]:
+        """Reported traits (pattern, trait, node), and their weights (pattern, node)."""
+        normals = nodes.approximate(items, at.parameters[draw], persons, centre)
+        grid = nodes.draw(normals, pairs, generator)
+        terms = sampled.joint(items.batches, at.parameters[draw], grid, persons)
+        z, terms = (
+            persons.unpacked(np.moveaxis(np.asarray(a), -1, 2)) for a in (grid.nodes, terms)
+        )
+        traits = at.mean[draw, patterns.cell, :, None] + at.root[draw, patterns.cell] @ z
+        return traits, softmax(terms.astype(float), axis=-1)
+
+    moments = np.zeros((2, len(patterns.cell), items.traits))
+    for draw in range(len(chosen)):
+        traits, weights = weighted(draw, pairs)
+        moments += np.matvec(traits, weights), np.matvec(traits**2, weights)
+    eap, square = moments[:, patterns.of_person] / len(chosen)
+    plausible = np.empty((len(eap), items.traits, len(for_values)))
+    for column in range(len(for_values)):
+        traits, weights = weighted(len(chosen) + column, 3 * pairs)
+        picked = (weights / generator.exponential(size=weights.shape)).argmax(axis=-1)
+        plausible[..., column] = traits[np.arange(len(picked)), :, picked][patterns.of_person]
+    return Scores(eap, np.sqrt(square - eap**2), plausible)
+
+
+def _on_grid(
+    model: Model, chosen: np.ndarray, for_values: np.ndarray, generator: np.random.Generator
+) -> Scores:
     patterns, design = collapse(model), model.population.design
-    cells = on_reported_scale(model, position.mean(axis=0, keepdims=True), design).parameters[0]
+    cells = on_reported_scale(model, chosen.mean(axis=0, keepdims=True), design).parameters[0]
     grid = choose_grid(model, patterns, cells, None)
 
     def posteriors(draw: np.ndarray, grid: Grid) -> Iterator[tuple[np.ndarray, ...]]:
@@ -37,11 +85,10 @@ def person_scores(
         for _, positions, counts in patterns.chunks(model.population.unit):
             posterior = pattern_posteriors(model, patterns, at.parameters[0], grid, positions)[1]
             own = positions[counts > 0]
-            cell = patterns.cell[own]
-            yield own, posterior.transpose(0, 2, 1)[counts > 0], at.mean[0, cell], at.sd[0, cell]
+            mean, sd = at.mean[0, patterns.cell[own], 0], at.root[0, patterns.cell[own], 0, 0]
+            yield own, posterior.transpose(0, 2, 1)[counts > 0], mean, sd
 
     moments = np.zeros((2, len(patterns.cell)))
-    chosen = position[np.linspace(0, len(position) - 1, _DRAWS).astype(int)]
     for draw in chosen:
         for own, posterior, mean, sd in posteriors(draw, grid):
             first, second = posterior @ grid.nodes, posterior @ grid.nodes**2
@@ -53,12 +100,10 @@ def person_scores(
 
     # A value is spread evenly around its node, so the grid has to be finer than for integrals.
     fine = normal_grid(6 * len(grid.nodes), grid.nodes[-1])
-    plausible = np.empty((len(eap), values))
+    plausible = np.empty((len(eap), len(for_values)))
     order = np.argsort(patterns.of_person, kind="stable")
     starts = np.searchsorted(patterns.of_person[order], np.arange(len(patterns.cell) + 1))
-    for column, draw in enumerate(
-        generator.choice(position, values, replace=values > len(position))
-    ):
+    for column, draw in enumerate(for_values):
         for own, posterior, mean, sd in posteriors(draw, fine):
             persons = order[starts[own[0]] : starts[own[-1] + 1]]
             row = patterns.of_person[persons] - own[0]
@@ -67,4 +112,4 @@ def person_scores(
             node = (node - row * len(fine.nodes)).clip(0, len(fine.nodes) - 1)
             jitter = (generator.random(len(row)) - 0.5) * (fine.nodes[1] - fine.nodes[0])
             plausible[persons, column] = mean[row] + sd[row] * (fine.nodes[node] + jitter)
-    return Scores(eap, np.sqrt(square - eap**2), plausible)
+    return Scores(eap[:, None], np.sqrt(square - eap**2)[:, None], plausible[:, None])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
-from bayesdif.effects.items import NODES, WEIGHTS, category_points
+from bayesdif.effects.items import NODES, WEIGHTS, averaging, category_points
 from bayesdif.model.families import continuous
 from bayesdif.model.items import Items
 from bayesdif.model.quadrature import normal_grid
@@ -26,12 +26,17 @@ def _interpolation() -> np.ndarray:
 _TO_FINE = _interpolation()
 
 
-def total_effects(score_curve: np.ndarray, bundle: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def total_effects(
+    score_curve: np.ndarray, bundle: np.ndarray, traits: int = 1
+) -> tuple[np.ndarray, np.ndarray]:
     """The mean and the mean absolute difference in the bundle's expected sum, in points.
 
     `score_curve` is (..., item, node), and `bundle` an (item,) mask.
     """
     curve = score_curve[..., bundle, :].sum(axis=-2)
+    if traits > 1:
+        weights = averaging(traits)[1]
+        return curve @ weights, np.abs(curve) @ weights
     return curve @ WEIGHTS, np.abs(curve @ _TO_FINE) @ np.exp(_FINE.log_weights)
 
 
@@ -39,7 +44,8 @@ class AtCut(NamedTuple):
     """What a bundle's DIF does to a pass-or-fail decision on the whole test."""
 
     at_cut: np.ndarray
-    """Points, at the trait where the total expected without the bundle's DIF equals the cut."""
+    """Points, at the trait where the total expected without the bundle's DIF equals the cut.
+    With several traits, the mean over those whose passing is in doubt."""
     pass_change: np.ndarray
     """The focal pass rate, minus what it would be without the bundle's DIF."""
     reclassified: np.ndarray
@@ -48,33 +54,45 @@ class AtCut(NamedTuple):
 
 def cut_effects(items: Items, focal: np.ndarray, fair: np.ndarray, cut: float) -> AtCut:
     """`fair` has the bundle's baseline parameters; `cut` is the lowest passing sum of points."""
-    (passes, expected), (would_pass, would_expect) = (_totals(items, p, cut) for p in (focal, fair))
-    weights = np.exp(_FINE.log_weights)
-    # Linear interpolation at the first crossing; beyond the grid, at its nearer end.
-    distance = would_expect - cut
+    fine = _FINE.nodes, np.exp(_FINE.log_weights)
+    nodes, weights = fine if items.traits == 1 else averaging(items.traits)
+    (passes, expected), (would_pass, would_expect) = (
+        _totals(items, side, nodes, cut) for side in (focal, fair)
+    )
+    if items.traits == 1:
+        at_cut = _at_crossing(would_expect - cut, expected - would_expect)
+    else:
+        doubt = np.maximum(would_pass * (1 - would_pass), 1e-300)
+        at_cut = np.average(expected - would_expect, weights=doubt, axis=-1)
+    change = passes - would_pass
+    return AtCut(at_cut, change @ weights, np.abs(change) @ weights)
+
+
+def _at_crossing(distance: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Linear interpolation where `distance` first crosses 0; beyond the grid, at its nearer end."""
     crossed = distance[..., :-1] * distance[..., 1:] <= 0
-    nearest = np.abs(distance).argmin(axis=-1).clip(max=len(weights) - 2)
+    nearest = np.abs(distance).argmin(axis=-1).clip(max=distance.shape[-1] - 2)
     pair = np.where(crossed.any(axis=-1), crossed.argmax(axis=-1), nearest)[..., None] + np.arange(
         2
     )
     (below, above), (first, second) = (
-        np.moveaxis(np.take_along_axis(a, pair, axis=-1), -1, 0)
-        for a in (distance, expected - would_expect)
+        np.moveaxis(np.take_along_axis(a, pair, axis=-1), -1, 0) for a in (distance, values)
     )
     part = np.clip(below / np.where(below == above, 1, below - above), 0, 1)
-    change = passes - would_pass
-    return AtCut(first + part * (second - first), change @ weights, np.abs(change) @ weights)
+    return first + part * (second - first)
 
 
-def _totals(items: Items, parameters: np.ndarray, cut: float) -> tuple[np.ndarray, np.ndarray]:
-    """The chance of reaching the cut, and the expected total: (..., fine node) each.
+def _totals(
+    items: Items, parameters: np.ndarray, nodes: np.ndarray, cut: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The chance of reaching the cut, and the expected total: (..., node) each.
 
     Lord and Wingersky's recursion gives the distribution of the categorical items' sum.
     """
-    shape = (*parameters.shape[:-1], len(_FINE.nodes))
+    shape = (*parameters.shape[:-1], nodes.shape[-1])
     sums, mean, variance = np.ones((1, *shape)), np.zeros(shape), np.zeros(shape)
     for batch in items.batches:
-        table = batch.log_probabilities(parameters, _FINE.nodes)
+        table = batch.log_probabilities(parameters, nodes)
         if batch.family.continuous:
             spread, moments = items.spread[batch.items, None], continuous.moments(table)
             mean += (items.centre[batch.items, None] + spread * moments[0]).sum(axis=-2)

@@ -2,7 +2,7 @@
 
 Louis' identity: the information is the complete-data information, which needs only the
 expected counts, minus the posterior covariance of each person's complete-data score. That
-score is smooth in the trait, so two orthogonal polynomials carry its covariance. The small
+score is smooth in the trait, so a few orthogonal polynomials carry its covariance. The small
 table of log-probabilities is differenced numerically, which serves every family alike.
 """
 
@@ -48,7 +48,7 @@ def curvature(
         posterior = pattern_posteriors(model, patterns, cells, grid, positions)[1]
         features = patterns.features[positions].astype(float)
         expected = np.add.reduceat((posterior * counts[:, None]) @ features, first)
-        weights = _polynomial_weights(posterior, grid.nodes, with_scores)
+        weights = _polynomial_weights(posterior, grid.nodes)[:, 1 - with_scores :]
         projected = np.empty((*weights.shape[:-1], size))
         x, row = design[present], 0
         for batch in model.items.batches:
@@ -67,33 +67,39 @@ def curvature(
         spread = projected[..., None, :] * x[tile_cell][:, None, None, :, None]
         spread = spread.reshape(*projected.shape[:-1], -1)
         if scores is not None:
-            scores[positions] = spread[:, 2]
-        stacked = (spread[:, :2] * np.sqrt(counts)[:, None, :, None]).reshape(-1, columns * size)
+            scores[positions], spread = spread[:, 0], spread[:, 1:]
+        stacked = (spread * np.sqrt(counts)[:, None, :, None]).reshape(-1, columns * size)
         hidden[unit] += stacked.T @ stacked
     information = complete.transpose(0, 3, 1, 4, 2).reshape(hidden.shape) - hidden
-    # Away from the mode some curvature is negative; its size is still the right scale.
+    movable = np.tile(model.structure.movable(), columns)
+    return Curvature(
+        gradient.reshape(units, -1) * movable,
+        positive(information * movable * movable[:, None]),
+        None if scores is None else scores * movable,
+    )
+
+
+def positive(information: np.ndarray) -> np.ndarray:
+    """Away from the mode some curvature is negative; its size is still the right scale."""
     values, vectors = np.linalg.eigh(information)
-    information = (vectors * np.abs(values)[:, None]) @ vectors.transpose(0, 2, 1)
-    return Curvature(gradient.reshape(units, -1), information, scores)
+    return (vectors * np.abs(values)[:, None]) @ vectors.transpose(0, 2, 1)
 
 
-def _polynomial_weights(posterior: np.ndarray, nodes: np.ndarray, constant: bool) -> np.ndarray:
-    """The posterior times its orthonormal polynomials of degree 1, 2 and perhaps 0.
+def _polynomial_weights(posterior: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+    """The posterior times its orthonormal polynomials, the constant first.
 
-    (tile, node, pattern) to (tile, degree, pattern, node).
+    (tile, node, pattern) to (tile, polynomial, pattern, node). The data may say little about a
+    second trait, which leaves the information a small difference that needs more of them.
     """
-
-    def mean(values: np.ndarray) -> np.ndarray:
-        return (posterior * values).sum(axis=1, keepdims=True)
-
-    def normalized(values: np.ndarray) -> np.ndarray:
-        return values / np.sqrt(mean(values * values) + 1e-12)
-
-    linear = normalized(nodes[:, None] - mean(nodes[:, None]))
-    square = linear * linear
-    quadratic = normalized(square - mean(square * linear) * linear - mean(square))
-    degrees = [posterior * linear, posterior * quadratic] + [posterior] * constant
-    return np.stack(degrees, axis=1).transpose(0, 1, 3, 2)
+    nodes, posterior = np.atleast_2d(nodes), posterior.transpose(0, 2, 1)
+    powers = itertools.product(range(2 * len(nodes) + 1), repeat=len(nodes))
+    powers = np.array([each for each in powers if sum(each) <= 2 * len(nodes)])
+    monomials = ((nodes / np.abs(nodes).max()) ** powers[..., None]).prod(axis=1)
+    products = (monomials[:, None] * monomials).reshape(-1, nodes.shape[1])
+    gram = (posterior @ products.T).reshape(*posterior.shape[:2], len(powers), -1)
+    gram += 1e-13 * np.eye(len(powers))
+    mixing = np.linalg.inv(np.linalg.cholesky(gram)).transpose(0, 2, 1, 3)
+    return (mixing @ monomials) * posterior[:, None]
 
 
 def _derivatives(

@@ -24,6 +24,7 @@ from bayesdif.inference.linkings import Linkings
 from bayesdif.model import program
 from bayesdif.model.arrays import Array, each_of, namespace
 from bayesdif.model.quadrature import Grid
+from bayesdif.model.sampled import Persons
 from bayesdif.model.structure import Structure
 from bayesdif.model.tiles import Tiles
 
@@ -63,7 +64,7 @@ class Target(NamedTuple):
 
     structure: Structure
     grid: Grid
-    tiles: Tiles
+    tiles: Tiles | Persons
     expansion: Expansion
     linkings: Linkings
 

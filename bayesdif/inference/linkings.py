@@ -6,6 +6,7 @@ items near zero. Flipping one item at a time cannot cross between two linkings t
 clusters of items support. So the chains start from different ones, and jump between them.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -14,15 +15,16 @@ from scipy.special import softmax
 from bayesdif.inference.gaussian import Factor, moments, term_moments
 from bayesdif.model.arrays import Array
 from bayesdif.model.build import Model
-from bayesdif.model.structure import LOG_SD, MEAN
 
 COUNT = 32
-_RIDGES = (("shift", MEAN), ("slope", LOG_SD))
 _SHARES = np.array([0.02, 0.07, 0.15, 0.27, 0.42, 0.6, 0.8, 0.95])
 
 
 class Linkings(NamedTuple):
-    """For each design column and ridge, plausible linkings in their order along it."""
+    """For each design column and ridge, plausible linkings in their order along it.
+
+    Each trait has two ridges: its mean's, then its SD's.
+    """
 
     log_odds: Array
     """(ridge, column, linking, coefficient): of being in the slab."""
@@ -36,16 +38,15 @@ def find_linkings(model: Model, factor: Factor, spike: np.ndarray) -> Linkings:
     """From the factor with every difference in the slab, and the spike's SDs."""
     structure = model.structure
     columns, width = structure.active.shape
-    log_odds = np.zeros((len(_RIDGES), columns, COUNT, width))
-    concerned = np.zeros((len(_RIDGES), columns, width), dtype=bool)
+    ridges = list(_ridges(model))
+    log_odds = np.zeros((len(ridges), columns, COUNT, width))
+    concerned = np.array([structure.sparse & np.isin(np.arange(width), own) for own, _ in ridges])
     mean, covariance = term_moments(factor, structure)
     spans = [slice(term * width, (term + 1) * width) for term in range(structure.terms)]
     normals = [(mean[span], covariance[span, span]) for span in spans]
     outer = factor.draw(np.zeros(structure.size))[: structure.outer_size]
     normals += zip(*moments(factor.blocks.lower, factor.blocks.centre(outer)), strict=True)
-    for ridge, (kind, handle) in enumerate(_RIDGES):
-        if kind in model.kinds:
-            concerned[ridge] = structure.sparse & (structure.kind[:, model.kinds.index(kind)] > 0)
+    for ridge, (_, handle) in enumerate(ridges):
         for column, (mean, covariance) in enumerate(normals):
             if (own := np.flatnonzero(concerned[ridge, column])).size:
                 sds = spike[column, own], structure.slab[column, own]
@@ -53,6 +54,17 @@ def find_linkings(model: Model, factor: Factor, spike: np.ndarray) -> Linkings:
                 log_odds[ridge, column][:, own] = found
     offset = -(np.logaddexp(0, log_odds) * concerned[:, :, None]).sum(axis=-1)
     return Linkings(log_odds, offset, concerned)
+
+
+def _ridges(model: Model) -> Iterator[tuple[np.ndarray, int]]:
+    """The coefficients of the differences that each ridge moves, and that of its mean or SD."""
+    items, structure = model.items, model.structure
+    free, first = structure.may_differ > 0, -structure.traits.width
+    on_trait = np.arange(len(free)) // items.predictors
+    for k, measured in enumerate(model.factors.pattern):
+        shifts = (items.roles == "location") & measured[items.owner]
+        yield structure.difference[free & shifts], first + k
+        yield structure.difference[free & (on_trait == k)], first + items.traits + k
 
 
 def _along_ridge(

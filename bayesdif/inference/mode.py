@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesdif.data.audit import item_rest_correlations
-from bayesdif.inference.curvature import curvature
+from bayesdif.inference import sampled_curvature
+from bayesdif.inference.curvature import Curvature, curvature
 from bayesdif.inference.gaussian import Expansion, expand, factorize
-from bayesdif.inference.grids import choose_grid
+from bayesdif.inference.grids import choose_grid, extent
 from bayesdif.model.build import Model
 from bayesdif.model.likelihood import pattern_log_probabilities
-from bayesdif.model.patterns import Patterns
+from bayesdif.model.loadings import rough_loadings
+from bayesdif.model.patterns import Patterns, collapse
 from bayesdif.model.quadrature import Grid
 
 _MOST_STEPS = 60
@@ -22,7 +23,8 @@ class Mode(NamedTuple):
 
     model: Model
     patterns: Patterns
-    grid: Grid
+    grid: Grid | None
+    """None where each person has nodes of their own."""
     position: np.ndarray
 
     @property
@@ -31,14 +33,21 @@ class Mode(NamedTuple):
         structure = self.model.structure
         return structure.cell_parameters(*structure.split(self.position))
 
+    def curvature(self, with_scores: bool = False) -> Curvature:
+        if self.grid is None:
+            return sampled_curvature.curvature(self.model, self.patterns, self.cells, with_scores)
+        return curvature(self.model, self.patterns, self.cells, self.grid, with_scores)
+
     def expansion(self) -> Expansion:
-        at = curvature(self.model, self.patterns, self.cells, self.grid)
-        return expand(self.model.structure, self.position, at)
+        return expand(self.model.structure, self.position, self.curvature())
 
     def log_likelihood(self) -> np.ndarray:
         """(unit,)."""
         patterns = self.patterns
-        each = pattern_log_probabilities(self.model, patterns, self.cells, self.grid)
+        if self.grid is None:
+            each = sampled_curvature.log_probabilities(self.model, patterns, self.cells)
+        else:
+            each = pattern_log_probabilities(self.model, patterns, self.cells, self.grid)
         return np.bincount(self.model.population.unit[patterns.cell], patterns.count * each)
 
     def log_posterior(self) -> float:
@@ -53,18 +62,22 @@ class Mode(NamedTuple):
         return self._replace(model=dataclasses.replace(self.model, structure=structure))
 
 
-def find_mode(model: Model, patterns: Patterns) -> tuple[Mode, Expansion]:
+def find_mode(model: Model) -> tuple[Mode, Expansion]:
     """The mode, on a grid that is verified there, and the expansion around it."""
-    position = _start(model)
+    position, patterns = _start(model), collapse(model, model.samples_traits)
+    if model.samples_traits:
+        return climb(Mode(model, patterns, None, position))
     cells = model.structure.cell_parameters(*model.structure.split(position))
-    mode = Mode(model, patterns, choose_grid(model, patterns, cells, None), position)
+    grid = choose_grid(model, patterns, cells, None)
     while True:
-        mode, expansion = climb(mode)
-        grid = choose_grid(model, patterns, mode.cells, mode.grid)
-        settled = len(grid.nodes) <= 1.5 * len(mode.grid.nodes)
-        mode = mode._replace(grid=grid)
-        if settled:
-            return mode, expansion
+        mode, expansion = climb(Mode(model, patterns, grid, position))
+        coarser, grid, position = (
+            grid,
+            choose_grid(model, patterns, mode.cells, grid),
+            mode.position,
+        )
+        if extent(grid)[0] <= 1.5 * extent(coarser)[0]:
+            return mode._replace(grid=grid), expansion
 
 
 def climb(mode: Mode) -> tuple[Mode, Expansion]:
@@ -74,12 +87,16 @@ def climb(mode: Mode) -> tuple[Mode, Expansion]:
     """
     structure = mode.model.structure
     heights, expansion = [mode.log_posterior()], mode.expansion()
+    taken = np.zeros(structure.size)
     for _ in range(_MOST_STEPS):
         factor = factorize(expansion, structure, structure.slab)
-        if (factor.whiten(mode.position) ** 2).sum() < 1:
+        stalled = len(heights) > 5 and abs(heights[-1] - max(heights[:-3])) < 1
+        if stalled or (factor.whiten(mode.position) ** 2).sum() < 1:
             break
         step = factor.draw(np.zeros(structure.size)) - mode.position
         step /= max(1, np.abs(step).max() / 1.5)
+        if step @ taken < -0.4 * max(taken @ taken, step @ step):
+            step /= 2  # Where the model misfits, the expansion is too flat and steps overshoot.
         for fraction in 0.5 ** np.arange(8):
             candidate = mode._replace(position=mode.position + fraction * step)
             # A step along the curved linking ridge may dip before the next one corrects it.
@@ -88,6 +105,7 @@ def climb(mode: Mode) -> tuple[Mode, Expansion]:
         else:
             break
         heights.append(height)
+        taken = fraction * step
         mode, expansion = candidate, candidate.expansion()
     return mode, expansion
 
@@ -95,21 +113,23 @@ def climb(mode: Mode) -> tuple[Mode, Expansion]:
 def _start(model: Model) -> np.ndarray:
     """Items from their proportions and item-rest correlations; groups alike."""
     responses, items, structure = model.responses, model.items, model.structure
-    correlation = item_rest_correlations(responses)
-    turned = correlation * np.sqrt(responses.answered.sum(axis=0)) < -1
-    loading = np.clip(1.2 * np.abs(correlation), 0.3, 0.8) * np.where(turned, -1, 1)
+    loading = rough_loadings(responses, model.factors).T
     parameters = np.zeros(len(items.roles))
     for batch in items.batches:
-        slope = 1.7 * loading[batch.items, None]
+        slope = 1.7 * loading[batch.items]
         if batch.family.steps == "adjacent":
             slope = slope / np.sqrt(batch.categories - 1)
         if not batch.family.continuous:
-            slope = slope / np.sqrt(1 - loading[batch.items, None] ** 2)
+            slope = slope / np.sqrt(1 - (loading[batch.items] ** 2).sum(axis=1, keepdims=True))
         parameters[batch.slopes] = slope
         for item, locations, shapes in zip(batch.items, batch.locations, batch.shapes, strict=True):
             counts = (responses.values[:, item] == np.arange(batch.categories)[:, None]).sum(axis=1)
             proportions = (counts + 0.5) / (counts + 0.5).sum()
             parameters[locations], parameters[shapes] = batch.family.start(proportions)
-    ties = np.bincount(structure.source)
-    shared = np.bincount(structure.source, parameters / structure.multiplier) / ties
-    return np.append(shared, np.zeros(structure.active.size))
+    free, shared = structure.multiplier != 0, structure.shared_mean.copy()
+    ties = np.bincount(structure.source[free])
+    sums = np.bincount(structure.source[free], parameters[free] / structure.multiplier[free])
+    shared[: len(ties)], coefficients = sums / ties, np.zeros(structure.active.shape)
+    if structure.searched is not None:
+        coefficients[0] = structure.searched @ parameters
+    return np.append(shared, coefficients)

@@ -8,10 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from numpyro.infer import NUTS, init_to_value
 
-from bayesdif.inference import gaussian
+from bayesdif.inference import gaussian, nodes
 from bayesdif.inference.chains import CHUNK, Chunk, in_threads
 from bayesdif.inference.mode import Mode
 from bayesdif.model.program import program
+from bayesdif.model.sampled import line_up
 from bayesdif.model.tiles import pack
 
 _WARM_UP_CHUNKS = 12
@@ -36,7 +37,12 @@ class StockSampler:
             "spike": np.zeros(kinds),
             "share": share,
         }
-        self.data = jax.device_put((structure, mode.grid, pack(mode.patterns, single=False)))
+        if mode.grid is None:
+            tiles = line_up(mode.patterns, single=False)
+            start["traits"] = nodes.approximate(mode.model.items, mode.cells, tiles).mean
+        else:
+            tiles = pack(mode.patterns, single=False)
+        self.data = jax.device_put((structure, mode.grid, tiles))
         kernel = NUTS(
             program,
             dense_mass=[("shared", "coefficients")],  # pyright: ignore[reportArgumentType]

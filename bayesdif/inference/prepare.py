@@ -5,12 +5,11 @@ import dataclasses
 import numpy as np
 
 from bayesdif.data import limits
-from bayesdif.data.audit import item_rest_correlations
 from bayesdif.inference import sandwich
 from bayesdif.inference.gaussian import Expansion
 from bayesdif.inference.mode import Mode, climb, find_mode
 from bayesdif.model.build import Model, build_model
-from bayesdif.model.patterns import collapse
+from bayesdif.model.loadings import rough_loadings
 
 _LEAST_DRAWS = 2000
 
@@ -19,7 +18,7 @@ def prepare(model: Model) -> tuple[Mode, Expansion]:
     """Find the items' keying, the grid and the mode, and adjust for the sampling design."""
     responses, spec = model.responses, model.spec
     sandwich.cluster_counts(model)
-    if model.items.tied.size and (item_rest_correlations(responses) < 0).any():
+    if model.items.tied.size and (rough_loadings(responses, model.factors) < 0).any():
         # A tied slope cannot turn for one item, so free slopes have to show which need to.
         families = dict.fromkeys(
             map(str, np.array(responses.items)[model.items.is_continuous]), "continuous"
@@ -27,8 +26,8 @@ def prepare(model: Model) -> tuple[Mode, Expansion]:
         free = build_model(
             responses, spec.model_copy(update={"family": families, "anchors": ("all",)})
         )
-        model = build_model(responses, spec, _keying(find_mode(free, collapse(free))[0]))
-    mode, expansion = find_mode(model, collapse(model))
+        model = build_model(responses, spec, _keying(find_mode(free)[0]))
+    mode, expansion = find_mode(model)
     mode = mode._replace(model=dataclasses.replace(model, keying=_keying(mode)))
     if sandwich.needs_adjustment(model):
         return climb(mode.with_structure(adjustment=sandwich.adjustment(mode)))
@@ -36,15 +35,18 @@ def prepare(model: Model) -> tuple[Mode, Expansion]:
 
 
 def _keying(mode: Mode) -> np.ndarray:
-    """-1 for the items that clearly run against the majority."""
-    model = mode.model
-    n, structure = model.items.predictors, model.structure
-    slopes = (mode.position[structure.source] * structure.multiplier)[:n]
-    slopes = np.bincount(model.items.owner[:n], slopes)
-    slopes *= np.sign(np.sign(slopes).sum()) or 1
+    """(trait, item): see `Model.keying`. Each trait rises with the majority of its items."""
+    model, items = mode.model, mode.model.items
+    slopes = items.slopes(model.structure.common(*model.structure.split(mode.position)))
+    slopes = np.array([np.bincount(items.owner[: items.predictors], each) for each in slopes])
+    if model.factors.form == "exploratory":
+        return slopes
+    slopes *= np.where(np.sign(slopes).sum(axis=1, keepdims=True) < 0, -1, 1)
     # A slope's standard error is about 2.5 / sqrt(responses).
     keying = np.where(slopes * np.sqrt(model.responses.answered.sum(axis=0)) < -5, -1.0, 1.0)
-    keying[model.items.tied] = model.keying[model.items.tied]
+    keying[:, items.tied] = model.keying[:, items.tied]
+    if model.factors.searched:
+        keying[1] = slopes[1] * np.sign((slopes[1] ** 3).sum())
     return keying
 
 
@@ -62,6 +64,8 @@ def affordable_draws(model: Model) -> int:
     fixed += 8 * len(structure.design) * rows * 40 * 6 * chains
     fixed += 24 * persons * coordinates * sandwich.needs_adjustment(model)
     fixed += 8 * structure.size**2 * 6 * chains * (model.spec.sampler == "nuts")
+    if model.samples_traits:
+        fixed += 8 * persons * (items.traits + 1) ** 2 * 16 * (chains + 4)
     width = max(batch.positions.shape[1] for batch in items.batches)
     per_draw = (
         2 * 8 * (structure.size + len(model.population.labels) * len(items.points) * (width + 3))

@@ -13,7 +13,6 @@ import scipy.linalg
 import scipy.sparse
 
 from bayesdif.errors import DataError
-from bayesdif.inference.curvature import curvature
 from bayesdif.inference.mode import Mode
 from bayesdif.model.build import Model
 from bayesdif.model.structure import Adjustment
@@ -47,7 +46,7 @@ def adjustment(mode: Mode) -> Adjustment:
     """From the curvature and the persons' scores at the unadjusted mode."""
     model, patterns, cells = mode.model, mode.patterns, mode.cells
     responses, counts = model.responses, cluster_counts(model)
-    at = curvature(model, patterns, cells, mode.grid, with_scores=True)
+    at = mode.curvature(with_scores=True)
     assert at.scores is not None
     coordinates = model.structure.coordinates(cells)
     owner = np.tile(model.items.owner, model.structure.unit_design.shape[1])
@@ -80,11 +79,16 @@ def adjustment(mode: Mode) -> Adjustment:
 
 
 def _trait_directions(model: Model, coordinates: np.ndarray) -> np.ndarray:
-    """(coordinate, direction): how each design column's trait mean and SD move the items."""
-    size, n = len(model.items.roles), model.items.predictors
-    moves = np.zeros((size, 2))
-    moves[n : 2 * n, 0] = moves[:n, 1] = coordinates[:n]
-    return np.kron(np.eye(len(coordinates) // size), moves)
+    """(coordinate, direction): how each design column's trait means and SDs move the items."""
+    items, size = model.items, len(model.items.roles)
+    slopes, axes = items.slopes(coordinates), np.eye(items.traits + 1)
+    # Each trait's slopes go into the locations, or into the slopes on it or on an earlier trait.
+    places = [(k, items.traits) for k in range(items.traits)]
+    places += [*np.argwhere(np.eye(items.traits) + model.structure.traits.below)]
+    moves = np.array([np.outer(axes[place], slopes[k]).ravel() for k, place in places]).T
+    return np.kron(
+        np.eye(len(coordinates) // size), np.pad(moves, ((0, size - len(moves)), (0, 0)))
+    )
 
 
 def _shrunken_variance(

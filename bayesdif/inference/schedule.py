@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from bayesdif.inference.chains import CHUNK
+from bayesdif.inference.gaussian import Expansion
 from bayesdif.inference.kernel import JUMP, SPIKE, STAY, SWEEP, Move
 from bayesdif.inference.linkings import COUNT, Linkings
 from bayesdif.model.structure import Structure
@@ -37,6 +38,7 @@ class Schedule(NamedTuple):
 def schedule(
     structure: Structure,
     linkings: Linkings,
+    spike_scale: np.ndarray,
     tunings: list[Tuning],
     generator: np.random.Generator,
     fresh: bool,
@@ -72,15 +74,15 @@ def schedule(
     )
     columns, width = structure.active.shape
     uniform = generator.random((most, columns, width))
-    ridge = (generator.random(most) < 0.3).astype(int)
+    ridge = (generator.random(most) < 0.3) + 2 * generator.integers(
+        structure.traits.count, size=most
+    )
     linking = generator.integers(COUNT, size=(most, columns))
     # Terms are accepted together, so only one of them jumps at a time.
     jumps = np.arange(columns) == generator.integers(max(structure.terms, 1), size=(most, 1))
     jumps = (jumps | (level == 1)[:, None]) & (change == JUMP)[:, None]
-    pooled = (structure.sparse[structure.terms :] @ structure.kind).sum(axis=0)
-    spike_step = np.exp(generator.uniform(0, 2, (most, 1))) * generator.normal(
-        size=(most, len(pooled))
-    )
+    spike_step = generator.normal(0, spike_scale, (most, len(spike_scale)))
+    spike_step *= np.exp(generator.uniform(-0.7, 0.7, (most, 1)))
     moves = Move(
         of_blocks=level == 1,
         change=change,
@@ -95,10 +97,22 @@ def schedule(
         ridge=ridge,
         redrawn=linkings.concerned[ridge] & jumps[..., None],
         jumped=uniform < expit(linkings.log_odds[ridge[:, None], np.arange(columns), linking]),
-        spike_step=(change == SPIKE)[:, None] * spike_step / np.sqrt(pooled + 4),
+        spike_step=(change == SPIKE)[:, None] * spike_step,
         log_uniform=-generator.exponential(size=(most, 2, len(structure.membership))),
     )
     return Schedule(moves, lasts[-1, -1] + 1, lasts[:, -1])
+
+
+def spike_scale(structure: Structure, expansion: Expansion, spike: np.ndarray) -> np.ndarray:
+    """(kind,): about the posterior SD of the learned spikes' logits near `spike`.
+
+    A spike that is narrow beside the differences' standard errors is only weakly determined,
+    however many groups there are.
+    """
+    sd, wider = (structure.spike_sd(spike + step)[structure.terms :] for step in (0, 1e-3))
+    signal = sd**2 * np.diagonal(expansion.block, axis1=1, axis2=2)
+    information = 2 * (np.log(wider / sd) / 1e-3 * signal / (1 + signal)) ** 2
+    return (1 + information.sum(axis=0) @ structure.kind) ** -0.5
 
 
 def adapt(

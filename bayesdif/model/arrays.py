@@ -46,9 +46,23 @@ def log_sigmoids(x: Array) -> tuple[Array, Array]:
     """log(1 / (1 + exp(-x))), and the same of -x, with the right derivatives at 0."""
     xp = namespace(x)
     negative = xp.where(x < 0, x, 0) if xp is jnp else np.minimum(x, 0)
+    small = xp.exp(2 * negative - x)
     # log1p would keep digits that nothing here needs, at several times the cost.
-    shared = xp.log(1 + xp.exp(2 * negative - x))
+    shared = _log_one_plus(small) if xp is jnp and x.dtype == np.float32 else xp.log(1 + small)
     return negative - shared, negative - x - shared
+
+
+@jax.custom_jvp
+def _log_one_plus(x: Array) -> Array:
+    """For x from 0 to 1, in single precision. XLA vectorizes this series, and not its own log."""
+    ratio = x / (2 + x)
+    series, square = 2 / 15, ratio * ratio
+    for odd in range(13, 0, -2):
+        series = series * square + 2 / odd
+    return series * ratio
+
+
+_log_one_plus.defjvps(lambda tangent, _, x: tangent / (1 + x))
 
 
 def log_normal_cdf(x: Array) -> Array:

@@ -8,21 +8,18 @@ from bayesdif.data.audit import require_linked
 from bayesdif.data.labels import select
 from bayesdif.data.responses import Responses
 from bayesdif.errors import DataError
+from bayesdif.model.differences import lay_out_differences
+from bayesdif.model.factors import Factors, find_factors, require_anchored
 from bayesdif.model.features import Feature, item_features
 from bayesdif.model.items import Items, lay_out_items
+from bayesdif.model.loadings import rough_loadings
 from bayesdif.model.population import Population, design_population
-from bayesdif.model.spec import DIFFERENCES, Spec
-from bayesdif.model.structure import LOG_SD, MEAN, Structure
+from bayesdif.model.sharing import share
+from bayesdif.model.spec import Spec
+from bayesdif.model.structure import Structure
+from bayesdif.model.traits import Traits
 
-_KIND_OF_ROLE = {
-    "slope": "slope",
-    "location": "shift",
-    "log_gap": "steps",
-    "gap": "steps",
-    "guessing": "guessing",
-    "ceiling": "guessing",
-    "log_residual": "residual",
-}
+_FEWEST_PERSONS_PER_TABLE = 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,71 +36,45 @@ class Model:
     """The kinds of difference that occur, in the order of `Structure.kind`."""
     anchors: np.ndarray
     """(item,): whether it is one."""
+    factors: Factors
     keying: np.ndarray
-    """(item,): -1 for those that run against the trait, else 1. It fixes the trait's direction,
-    and the sign with which an item takes a common or unit slope."""
-    unit_slope: int | None
-    """The shared parameter that is the slope of Rasch-type items, if there are any."""
+    """(trait, item): -1 for those that run against the trait, else 1. It fixes the traits'
+    directions, and the sign with which an item takes a common or unit slope. Where the fit looks
+    for the loadings it holds rough ones; exploratory ones that are 0 here stay 0."""
+    unit_slopes: dict[int, int]
+    """For each trait that Rasch-type items measure, the shared parameter that is their slope."""
+
+    @property
+    def samples_traits(self) -> bool:
+        """Whether each person has nodes of their own, because a common grid would cost more."""
+        if self.items.traits != 2:
+            return self.items.traits > 2
+        crowd = len(self.responses.group) / len(self.population.design)
+        return bool(self.items.is_continuous.any() or crowd < _FEWEST_PERSONS_PER_TABLE)
 
 
 def build_model(responses: Responses, spec: Spec, keying: np.ndarray | None = None) -> Model:
     """Say what is shared, free and fixed. Raises `DataError` for a model that cannot be fitted."""
-    items, population = lay_out_items(responses, spec), design_population(responses, spec)
+    factors, population = find_factors(responses, spec), design_population(responses, spec)
+    items = lay_out_items(responses, spec, len(factors.names))
     features, anchors = item_features(responses, spec), _anchors(responses, spec)
-    keying = np.ones(len(responses.items)) if keying is None else keying
-    source, multiplier, unit_slope = _ties(items, keying)
-    first = np.unique(source, return_index=True)[1]
-    normals = [getattr(spec.priors, role) for role in items.roles[first]]
-
-    kind_of = np.array([_KIND_OF_ROLE.get(role, "") for role in items.roles])
-    may_differ = np.isin(kind_of, spec.differ)
-    for batch in items.batches:
-        may_differ[batch.slopes] &= batch.family.slopes in ("free", "per step")
-    differing = np.flatnonzero(may_differ)
-    if not differing.size:
-        raise DataError(
-            f"These items have nothing of the kind differ={list(spec.differ)}. Add 'shift'."
-        )
-    kinds = tuple(kind for kind in DIFFERENCES if kind in kind_of[differing])
-    priors = [getattr(spec.priors, f"{kind}_difference") for kind in kinds]
-    others = [spec.priors.feature_effect_sd] * len(features)
-    others += [spec.priors.group_mean_sd, spec.priors.group_log_sd_sd]
-    kind = np.pad(kind_of[differing, None] == np.array(kinds), ((0, len(others)), (0, 0))) * 1.0
-    slab = kind @ [prior.slab for prior in priors]
-    slab[len(differing) :] = others
-    # Anchors take over the linking from the shifts' sparsity. The other differences stay sparse,
-    # or their noise alone would make every item's size look large in a small sample.
-    freed = np.pad((kind_of[differing] == "shift") & bool(spec.anchors), (0, len(others)))
-    slab[freed & anchors.any()] = spec.priors.free_shift_sd
-
-    free = comparable(responses, population) & ~anchors
-    active = np.ones((len(free), len(kind)), dtype=bool)
-    active[:, : len(differing)] = free[:, items.owner[differing]]
-    active[:, len(differing) : MEAN] = free.any(axis=1, keepdims=True)
-    if population.blocks:
-        active[population.dense + population.base, [MEAN, LOG_SD]] = False
-    sparse = active & kind.any(axis=1) & ~freed
-    loadings = np.zeros((len(kind), len(items.roles)))
-    for row, feature in enumerate(features, start=len(differing)):
-        loadings[row] = (feature.values * ~anchors)[items.owner] * (items.roles == "location")
-
+    require_anchored(factors, anchors)
+    if keying is None:
+        explores = factors.form == "exploratory"
+        keying = rough_loadings(responses, factors) if explores else np.ones(factors.pattern.shape)
+    sharing, traits = share(items, factors, keying, spec.priors), _traits(factors, items)
+    normals = sharing.priors + traits.shared_priors(spec.priors)
+    differences = lay_out_differences(
+        responses, spec, items, population, factors, traits, features, anchors
+    )
     membership = population.unit == np.arange(max(population.blocks, 1))[:, None]
     structure = Structure(
         batches=items.batches,
-        source=source,
-        multiplier=multiplier,
+        source=sharing.source,
+        multiplier=sharing.multiplier,
         shared_mean=np.array([normal.mean for normal in normals]),
         shared_sd=np.array([normal.sd for normal in normals]),
-        difference=np.maximum(np.cumsum(may_differ) - 1, 0),
-        may_differ=may_differ * 1.0,
-        features=loadings if features else None,
-        active=active * 1.0,
-        sparse=sparse,
-        slab=np.where(active, slab, 1.0),
-        kind=kind,
-        pool=np.where(sparse, kind.argmax(axis=1) + len(kinds) * np.arange(len(free))[:, None], -1),
-        spike=np.array([prior.spike for prior in priors]),
-        widest_spike=np.array([prior.slab / 2 for prior in priors]),
+        **differences.arrays,
         share=np.array([spec.priors.share.a, spec.priors.share.b]),
         design=population.design * 1.0,
         membership=membership * 1.0,
@@ -111,7 +82,8 @@ def build_model(responses: Responses, spec: Spec, keying: np.ndarray | None = No
         projection=_projection(responses, population, membership),
         adjustment=None,
         predictors=items.predictors,
-        terms=population.dense,
+        traits=traits,
+        terms=population.dense + factors.searched,
         learns_spike=population.blocks > 0,
     )
     return Model(
@@ -121,11 +93,24 @@ def build_model(responses: Responses, spec: Spec, keying: np.ndarray | None = No
         population,
         tuple(features),
         structure,
-        kinds,
+        differences.kinds,
         anchors,
+        factors,
         keying,
-        unit_slope,
+        sharing.unit_slopes,
     )
+
+
+def _traits(factors: Factors, items: Items) -> Traits:
+    count = items.traits
+    if count == 1 or factors.form == "exploratory":
+        return Traits(count, "standard", count - 1)
+    if factors.form == "correlated":
+        return Traits(count, "correlated", count - 1)
+    # Tied slopes would hold in only one group if the secondary traits leant on the target.
+    if factors.form == "testlet":
+        return Traits(count, "scaled", 0)
+    return Traits(count, "standard", 0 if items.tied.size else 1)
 
 
 def _anchors(responses: Responses, spec: Spec) -> np.ndarray:
@@ -141,42 +126,6 @@ def _anchors(responses: Responses, spec: Spec) -> np.ndarray:
     if chosen:
         require_linked(responses.groups, responses.answered[:, anchors] > 0, "anchor item")
     return anchors
-
-
-def _ties(items: Items, keying: np.ndarray) -> tuple[np.ndarray, np.ndarray, int | None]:
-    """Each parameter's shared value and multiplier, and which value is the unit slope.
-
-    Unit slopes are fitted as a common slope on a standard trait, and reported as 1 on a
-    trait with that SD: the two are the same model.
-    """
-    names: list[object] = list(range(len(items.roles)))
-    multiplier = np.ones(len(names))
-    for batch in items.batches:
-        if batch.family.slopes in ("unit", "common"):
-            multiplier[batch.slopes[:, 0]] = keying[batch.items] * batch.scale
-            for position in batch.slopes[:, 0]:
-                names[position] = batch.family.slopes
-        if batch.family.shared_shape:
-            # A reverse-keyed item meets the scale's gaps in the opposite order.
-            for item, positions in zip(batch.items, batch.shapes, strict=True):
-                for step, position in enumerate(positions[:: int(keying[item])]):
-                    names[position] = ("scale", step)
-    index = {name: position for position, name in enumerate(dict.fromkeys(names))}
-    return np.array([index[name] for name in names]), multiplier, index.get("unit")
-
-
-def comparable(responses: Responses, population: Population) -> np.ndarray:
-    """(column, item): whether those who answered the item include both sides of the column."""
-    given = responses.answered > 0
-    shared = given & (given.sum(axis=0) > 1)
-    covariates = [
-        [np.ptp(term.values[~np.isnan(answers)]) > 0 for answers in responses.values.T]
-        for term in population.covariates
-    ]
-    covariates = np.array(covariates, dtype=bool).reshape(-1, given.shape[1])
-    if population.blocks:
-        return np.vstack([covariates, shared])
-    return np.vstack([shared[1:], covariates])
 
 
 def _projection(responses: Responses, population: Population, membership: np.ndarray) -> np.ndarray:

@@ -1,10 +1,10 @@
 """The items of a test as one flat parameter vector, and the table that it implies.
 
-The vector holds every predictor's slope, then every predictor's location, then the shapes.
+The vector holds every predictor's slope on each trait in turn, their locations, then the shapes.
 Items of one family, link and category count form a batch that is computed together.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,11 +24,13 @@ class Batch:
 
     items: Array
     slopes: Array
+    """(item, predictor) for one trait, and (item, trait) for several."""
     locations: Array
     shapes: Array
     name: str = static()
     link: str = static()
     categories: int = static()
+    traits: int = static()
 
     @property
     def family(self) -> Family:
@@ -44,12 +46,39 @@ class Batch:
         """(item, parameter): all of each item's positions."""
         return np.concatenate([self.slopes, self.locations, self.shapes], axis=1)
 
-    def log_probabilities(self, parameters: Array, trait: Array) -> Array:
-        """(..., parameter) and (node,) to (..., item, category, node)."""
+    def log_probabilities(self, parameters: Array, trait: Array, added: Array = None) -> Array:
+        """(..., parameter) to (..., item, category, node).
+
+        `trait` is (node,), or (..., trait, node) if there are several. `added` (..., item, node)
+        goes into the predictors.
+        """
         slope, location = take(parameters, self.slopes), take(parameters, self.locations)
-        predictors = slope[..., None] * trait + location[..., None]
+        predictors = slope[..., None] * trait if self.traits == 1 else (slope @ trait)[..., None, :]
+        predictors = predictors + location[..., None]
+        if added is not None:
+            predictors = predictors + added[..., None, :]
         shapes = take(parameters, self.shapes)
         return self.family.log_probabilities(predictors, shapes, LINKS[self.link])
+
+    def of_answers(self, parameters: Array, predictors: Array, features: Array) -> Array:
+        """The log-probabilities of the answers given, at predictors (..., item, node, person).
+
+        `features` is this batch's part of `Items.features`, (..., item, row, person).
+        """
+        xp, link, shapes = namespace(predictors), LINKS[self.link], take(parameters, self.shapes)
+        chosen = features.astype(predictors.dtype)
+        if not self.family.continuous:
+            lowest = chosen[..., :1, :] - chosen[..., 1:, :].sum(axis=-2, keepdims=True)
+            chosen = xp.concatenate([lowest, chosen[..., 1:, :]], axis=-2)
+        if self.family.of_answers:
+            return self.family.of_answers(predictors, shapes, chosen, link)
+        flat = predictors.reshape(*predictors.shape[:-2], 1, -1)
+        table = self.family.log_probabilities(flat, shapes, link)
+        # Row by row, which XLA fuses, where a product and a sum would store the whole table.
+        return sum(
+            table[..., k, :].reshape(predictors.shape) * chosen[..., k, None, :]
+            for k in range(self.categories)
+        )
 
     def rows(self, parameters: Array, trait: Array) -> Array:
         """The coefficients of `Items.features` in the log-likelihood, shaped as above.
@@ -70,12 +99,28 @@ def table(batches: Sequence[Batch], parameters: Array, trait: Array) -> Array:
     return namespace(parameters).concatenate(flat, axis=-2)
 
 
+def by_batch(batches: Sequence[Batch], features: Array) -> Iterator[tuple[Batch, Array]]:
+    """Each batch with its part of (..., row, person), as (..., item, row, person)."""
+    row = 0
+    for batch in batches:
+        own = features[..., row : (row := row + len(batch.items) * batch.categories), :]
+        yield batch, own.reshape(*own.shape[:-2], -1, batch.categories, own.shape[-1])
+
+
+def unpack(parameters: Array, predictors: int, traits: int) -> tuple[Array, Array, Array]:
+    """Slopes (..., trait, predictor), locations and shapes."""
+    first, last = traits * predictors, (traits + 1) * predictors
+    slopes = parameters[..., :first].reshape(*parameters.shape[:-1], traits, predictors)
+    return slopes, parameters[..., first:last], parameters[..., last:]
+
+
 @dataclass(frozen=True, eq=False)
 class Items:
     """Where each item's parameters are."""
 
     batches: tuple[Batch, ...]
     predictors: int
+    traits: int
     roles: np.ndarray
     """(parameter,): its name in `Priors`."""
     owner: np.ndarray
@@ -97,6 +142,10 @@ class Items:
     def is_continuous(self) -> np.ndarray:
         """(item,)."""
         return np.array([not points for points in self.points])
+
+    def slopes(self, parameters: np.ndarray) -> np.ndarray:
+        """(..., parameter) to (..., trait, predictor)."""
+        return unpack(parameters, self.predictors, self.traits)[0]
 
     def features(self, values: np.ndarray) -> np.ndarray:
         """(person, item) to (person, row): the factor of each table row; 0 where missing."""
@@ -120,7 +169,7 @@ class Items:
         return np.concatenate(parts, axis=axis).take(order, axis=axis)
 
 
-def lay_out_items(responses: Responses, spec: Spec) -> Items:
+def lay_out_items(responses: Responses, spec: Spec, traits: int) -> Items:
     """Give each item its family and link, and its places in the parameter vector."""
     kinds = _kinds(responses, spec)
     widths = [k - 1 if FAMILIES[name].slopes == "per step" else 1 for name, _, k in kinds]
@@ -128,13 +177,14 @@ def lay_out_items(responses: Responses, spec: Spec) -> Items:
     shape_counts = [len(roles) for roles in shape_roles]
     predictors = sum(widths)
     first_slope = np.cumsum([0, *widths])
-    first_shape = 2 * predictors + np.cumsum([0, *shape_counts])
+    first_shape = (traits + 1) * predictors + np.cumsum([0, *shape_counts])
     batches = []
     for kind in dict.fromkeys(kinds):
         items = np.array([i for i, other in enumerate(kinds) if other == kind])
-        slopes = first_slope[items, None] + np.arange(widths[items[0]])
+        own = first_slope[items, None] + np.arange(widths[items[0]])
+        slopes = np.hstack([own + k * predictors for k in range(traits)])
         shapes = first_shape[items, None] + np.arange(shape_counts[items[0]])
-        batches.append(Batch(items, slopes, slopes + predictors, shapes, *kind))
+        batches.append(Batch(items, slopes, own + traits * predictors, shapes, *kind, traits))
     everyone = np.arange(len(kinds))
     centre, spread, pooled_sd = np.zeros(len(kinds)), np.ones(len(kinds)), np.ones(len(kinds))
     for i in (i for i, points in enumerate(responses.points) if not points):
@@ -143,8 +193,11 @@ def lay_out_items(responses: Responses, spec: Spec) -> Items:
     return Items(
         batches=tuple(batches),
         predictors=predictors,
-        roles=np.array(["slope"] * predictors + ["location"] * predictors + shapes),
-        owner=np.concatenate([np.repeat(everyone, n) for n in (widths, widths, shape_counts)]),
+        traits=traits,
+        roles=np.array(["slope"] * traits * predictors + ["location"] * predictors + shapes),
+        owner=np.concatenate(
+            [np.repeat(everyone, n) for n in (*[widths] * (traits + 1), shape_counts)]
+        ),
         points=responses.points,
         centre=centre,
         spread=spread,

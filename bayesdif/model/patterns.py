@@ -44,13 +44,14 @@ class Patterns:
                 yield int(which), positions[chunk], counts[chunk]
 
 
-def collapse(model: Model) -> Patterns:
-    """Merge the persons of a cell who answered alike."""
+def collapse(model: Model, apart: bool = False) -> Patterns:
+    """Merge the persons of a cell who answered alike, unless each needs nodes of their own."""
     values, cell = model.responses.values, model.population.cell
     absent = np.isnan(values)
     codes = np.nan_to_num(values)
     codes = codes if model.items.is_continuous.any() else codes.astype(np.uint8)
     parts = [cell.astype(">u4")[:, None], np.packbits(absent, axis=1), codes]
+    parts += [np.arange(len(cell))[:, None]] * apart
     keys = np.concatenate([np.ascontiguousarray(part).view(np.uint8) for part in parts], axis=1)
     keys = np.ascontiguousarray(keys).view(f"V{keys.shape[1]}").ravel()
     _, first, of_person = np.unique(keys, return_index=True, return_inverse=True)

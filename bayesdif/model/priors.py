@@ -55,6 +55,7 @@ class Priors(Options):
     """
 
     slope: Normal = Normal(mean=1.0, sd=1.5)
+    secondary_slope: Normal = Normal(mean=0.5, sd=1.0)
     location: Normal = Normal(mean=0.0, sd=3.0)
     log_gap: Normal = Normal(mean=0.0, sd=1.0)
     gap: Normal = Normal(mean=0.5, sd=2.0)
@@ -62,11 +63,15 @@ class Priors(Options):
     ceiling: Normal = Normal(mean=2.75, sd=0.5)
     bend: Normal = Normal(mean=0.0, sd=0.3)
     log_residual: Normal = Normal(mean=-0.4, sd=0.5)
+    log_testlet_sd: Normal = Normal(mean=-0.7, sd=0.7)
+    correlation_shape: PositiveFloat = 1.0
+    nuisance_loading: Sparse = Sparse(spike=0.05, slab=1.0)
     shift_difference: Sparse = Sparse(spike=0.05, slab=0.8)
     slope_difference: Sparse = Sparse(spike=0.05, slab=0.5)
     steps_difference: Sparse = Sparse(spike=0.03, slab=0.3)
     guessing_difference: Sparse = Sparse(spike=0.05, slab=0.5)
     residual_difference: Sparse = Sparse(spike=0.02, slab=0.3)
+    secondary_difference: Sparse = Sparse(spike=0.05, slab=0.8)
     share: Beta = Beta(a=1.0, b=3.0)
     free_shift_sd: PositiveFloat = 2.0
     feature_effect_sd: PositiveFloat = 0.5

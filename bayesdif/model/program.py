@@ -10,14 +10,16 @@ from bayesdif.model import items
 from bayesdif.model.arrays import Array
 from bayesdif.model.likelihood import MarginalResponses
 from bayesdif.model.quadrature import Grid
+from bayesdif.model.sampled import Persons, SampledResponses
 from bayesdif.model.structure import Structure
 from bayesdif.model.tiles import Tiles
 
 
-def program(structure: Structure, grid: Grid, tiles: Tiles) -> None:
+def program(structure: Structure, grid: Grid | None, tiles: Tiles | Persons) -> None:
     """Sites `shared`, `spike`, `share` and `coefficients`, and the observed `responses`.
 
-    The slab indicators are summed out, so any gradient-based sampler runs it.
+    The slab indicators are summed out, so any gradient-based sampler runs it. Without a grid
+    the persons' standardized `traits` are a site too.
     """
     columns, kinds = len(structure.active), len(structure.spike)
     shared = _sample("shared", dist.Normal(structure.shared_mean, structure.shared_sd))
@@ -32,11 +34,22 @@ def program(structure: Structure, grid: Grid, tiles: Tiles) -> None:
         ),
     )
     cells = structure.cell_parameters(shared, coefficients)
+    if grid is None:
+        traits = _sample(
+            "traits", dist.Normal().expand((*tiles.counts.shape, structure.traits.count))
+        )
+        grid = Grid(
+            jnp.moveaxis(traits, 2, -1)[..., None, :], jnp.zeros(tiles.counts.shape)[:, :, None]
+        )
     numpyro.sample("responses", responses(structure, grid, tiles, cells), obs=tiles.counts)
 
 
-def responses(structure: Structure, grid: Grid, tiles: Tiles, cells: Array) -> MarginalResponses:
+def responses(
+    structure: Structure, grid: Grid, tiles: Tiles | Persons, cells: Array
+) -> MarginalResponses | SampledResponses:
     """The distribution of the program's observed site, at (cell, parameter)."""
+    if isinstance(tiles, Persons):
+        return SampledResponses(structure.batches, cells, grid, tiles)
     nodes = grid.nodes
     if tiles.single:
         cells, nodes = cells.astype("float32"), nodes.astype("float32")

@@ -1,4 +1,4 @@
-"""Equally spaced grids on a standard normal trait."""
+"""Equally spaced grids on standard normal traits."""
 
 from typing import NamedTuple
 
@@ -14,15 +14,19 @@ class Grid(NamedTuple):
     """Nodes and the logarithms of their normalized weights."""
 
     nodes: Array
+    """(node,), or (trait, node) for several traits."""
     log_weights: Array
 
 
-def normal_grid(nodes: int, limit: float) -> Grid:
-    """`nodes` points from -limit to limit.
+def normal_grid(nodes: int, limit: float, traits: int = 1) -> Grid:
+    """`nodes` points from -limit to limit along each trait, without the corners.
 
     For smooth, bell-shaped integrands the error of equal spacing falls like
     exp(-2 pi^2 (SD / step)^2), so the step has to follow a person's posterior SD.
     """
     points = np.linspace(-limit, limit, nodes)
-    density = np.exp(-0.5 * points**2)
+    if traits > 1:
+        points = np.reshape(np.meshgrid(*[points] * traits), (traits, -1))
+        points = points[:, np.linalg.norm(points, axis=0) < limit * (1 + 1 / nodes)]
+    density = np.exp(-0.5 * (np.atleast_2d(points) ** 2).sum(axis=0))
     return Grid(points, np.log(density / density.sum()))

@@ -11,27 +11,15 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from bayesdif.data.files import read_table
 from bayesdif.data.labels import Label, find, per_name, plain
-from bayesdif.data.options import DataOptions, Names
-from bayesdif.errors import DataError, listing
+from bayesdif.data.options import Names, one_of
+from bayesdif.errors import DataError
+from bayesdif.model.factors import FactorOptions
 from bayesdif.model.families import FAMILIES
 from bayesdif.model.families.base import LINKS
 from bayesdif.model.priors import Priors
 
 DIFFERENCES = ("shift", "slope", "steps", "residual", "guessing")
 ETS_BOUNDS = (0.426, 0.638)
-
-
-def _one_of(choices: Sequence[str]) -> Any:
-    def check(value: Any) -> Any:
-        if isinstance(value, Mapping):
-            return {str(name): check(choice) for name, choice in value.items()}
-        if isinstance(value, tuple | list):
-            return tuple(map(check, value))
-        if str(value).lower() not in choices:
-            raise ValueError(f"Choose from {listing(choices, 20)}")
-        return str(value).lower()
-
-    return BeforeValidator(check)
 
 
 def _as_features(value: Any) -> Any:
@@ -52,13 +40,13 @@ def _as_features(value: Any) -> Any:
     }
 
 
-class Spec(DataOptions):
+class Spec(FactorOptions):
     """Everything that decides a fit. `bayesdif.fit` describes the options."""
 
-    family: Annotated[str | dict[str, str], _one_of(list(FAMILIES))] | None = None
-    link: Annotated[str | dict[str, str], _one_of(list(LINKS))] = "logit"
+    family: Annotated[str | dict[str, str], one_of(list(FAMILIES))] | None = None
+    link: Annotated[str | dict[str, str], one_of(list(LINKS))] = "logit"
     anchors: Names = ()
-    differ: Annotated[Names, _one_of(DIFFERENCES)] = DIFFERENCES[:4]
+    differ: Annotated[Names, one_of(DIFFERENCES)] = DIFFERENCES[:4]
     item_features: Annotated[dict[str, dict[str, Label]], BeforeValidator(_as_features)] = Field(
         default_factory=dict
     )

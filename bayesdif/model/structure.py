@@ -1,13 +1,14 @@
 """From free parameters to each cell's item parameters and trait distribution.
 
 The free parameters are the `shared` item parameters and a row of `coefficients` for each
-column of the design: its item differences, item-feature effects, trait mean and log SD.
-In a cell with trait = mean + sd * z, an item's predictor is
+column of the design: its item differences, item-feature effects and trait distribution.
+In a cell with one trait = mean + sd * z, an item's predictor is
 
     slope * (mean + sd * z) + location + slope difference * z + shift
 
 so the shift is the difference at the cell's own mean, and the slope difference is per SD
 of its own trait. The likelihood needs only the *standardized* parameters, those on z.
+Several traits each add such terms.
 """
 
 from typing import NamedTuple
@@ -15,17 +16,30 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesdif.model.arrays import Array, namespace, pytree, static, take
-from bayesdif.model.items import Batch
-
-MEAN, LOG_SD = -2, -1
+from bayesdif.model.items import Batch, unpack
+from bayesdif.model.traits import Traits
 
 
 class Standardized(NamedTuple):
-    """Item parameters on a standard normal z, and the trait = mean + sd * z that it stands for."""
+    """Item parameters on a standard normal z, and the traits mean + root @ z that it stands for."""
 
     parameters: Array
     mean: Array
-    sd: Array
+    """(..., trait)."""
+    root: Array
+
+    @property
+    def sd(self) -> np.ndarray:
+        return np.linalg.norm(self.root, axis=-1)
+
+    @property
+    def covariance(self) -> np.ndarray:
+        return self.root @ self.root.mT
+
+    def on_traits(self, predictors: int) -> np.ndarray:
+        """The parameters on the traits themselves."""
+        inverse = np.linalg.inv(self.root)
+        return rescale(self.parameters, predictors, -np.matvec(inverse, self.mean), inverse)
 
 
 @pytree
@@ -54,6 +68,9 @@ class Structure:
     may_differ: Array
     features: Array
     """(coefficient, parameter), or None: what item-feature effects add to the locations."""
+    searched: Array
+    """(coefficient, parameter), or None: shared loadings that have the spike-and-slab prior. They
+    are the coefficients of a first column that belongs to no part of the design."""
     active: Array
     """(column, coefficient): 0 for those held at zero, such as anchors."""
     sparse: Array
@@ -78,6 +95,7 @@ class Structure:
     """(cell, 1 + term): a unit's design, and the least-squares weights of a regression on it."""
     adjustment: Adjustment | None
     predictors: int = static()
+    traits: Traits = static()
     terms: int = static()
     learns_spike: bool = static()
 
@@ -100,22 +118,37 @@ class Structure:
         coefficients = position[..., shared:].reshape(*position.shape[:-1], *self.active.shape)
         return position[..., :shared], coefficients
 
+    def common(self, shared: Array, coefficients: Array) -> Array:
+        """(..., parameter): the items before any difference, on the base group's traits."""
+        common = take(shared, self.source) * self.multiplier
+        return common if self.searched is None else common + coefficients[..., 0, :] @ self.searched
+
+    def moved(self, coefficients: Array, design: Array) -> Array:
+        """(..., row, coefficient): what the rows of a design add up to."""
+        return design @ (coefficients * self.active)[..., int(self.searched is not None) :, :]
+
     def standardize(self, shared: Array, coefficients: Array, design: Array) -> Standardized:
-        """The parameters of each row of a design: (..., row, parameter) and (..., row)."""
-        xp, n = namespace(shared, coefficients), self.predictors
-        moved = design @ (coefficients * self.active)
-        mean, sd = moved[..., MEAN:LOG_SD], xp.exp(moved[..., LOG_SD:])
-        common = (take(shared, self.source) * self.multiplier)[..., None, :]
-        own = common + take(moved, self.difference) * self.may_differ
+        """The parameters and traits of each row of a design: (..., row, ...)."""
+        xp, shape = namespace(shared, coefficients), (self.predictors, self.traits.count)
+        moved = self.moved(coefficients, design)
+        mean, root = self.traits.distribution(shared, moved)
+        differences = take(moved, self.difference) * self.may_differ
         if self.features is not None:
-            own = own + moved @ self.features
-        slope = common[..., :n]
+            differences = differences + moved @ self.features
+        slopes, locations, shapes = unpack(self.common(shared, coefficients)[..., None, :], *shape)
+        tilts, shifts, reshaping = unpack(differences, *shape)
+        own = slopes + tilts * (root**2).sum(axis=-1, keepdims=True) ** -0.5
         parts = [
-            own[..., :n] + slope * (sd - 1),
-            own[..., n : 2 * n] + slope * mean,
-            own[..., 2 * n :],
+            (own[..., None, :] * root[..., None]).sum(axis=-3).reshape(*shifts.shape[:-1], -1),
+            locations + shifts + (slopes * mean[..., None]).sum(axis=-2),
+            shapes + reshaping,
         ]
-        return Standardized(xp.concatenate(parts, axis=-1), mean[..., 0], sd[..., 0])
+        return Standardized(xp.concatenate(parts, axis=-1), mean, root)
+
+    def movable(self) -> np.ndarray:
+        """(parameter,): false for the standardized slopes that are always 0."""
+        anywhere = self.split(np.linspace(0.1, 0.2, self.size))
+        return (self.standardize(*anywhere, self.design).parameters != 0).any(axis=0)
 
     def coordinates(self, cells: Array) -> Array:
         """Cells' parameters as each unit's regression on its design: (..., unit, size).
@@ -152,11 +185,10 @@ class Structure:
         return xp.where(self.sparse, fixed @ self.kind.T, self.slab)
 
 
-def rescale(parameters: Array, predictors: int, mean: Array, sd: Array) -> Array:
-    """Item parameters on z as parameters on u, where z = mean + sd * u."""
-    slope, n = parameters[..., :predictors], predictors
-    location = parameters[..., n : 2 * n] + slope * mean[..., None]
-    shapes = np.broadcast_to(
-        parameters[..., 2 * n :], (*location.shape[:-1], parameters.shape[-1] - 2 * n)
-    )
-    return np.concatenate([slope * sd[..., None], location, shapes], axis=-1)
+def rescale(parameters: Array, predictors: int, mean: Array, root: Array) -> Array:
+    """Item parameters on z as parameters on u, where z = mean + root @ u."""
+    slopes, locations, shapes = unpack(parameters, predictors, mean.shape[-1])
+    locations = locations + (slopes * mean[..., None]).sum(axis=-2)
+    slopes = np.einsum("...ku,...kp->...up", root, slopes).reshape(*locations.shape[:-1], -1)
+    shapes = np.broadcast_to(shapes, (*locations.shape[:-1], shapes.shape[-1]))
+    return np.concatenate([slopes, locations, shapes], axis=-1)

@@ -54,7 +54,7 @@ def pack(patterns: Patterns, single: bool = True) -> Tiles:
     stacks, counts = zip(
         *(_stack(patterns, features, positions[s], counts[s]) for s in sides), strict=True
     )
-    single = single and _rounding_error(patterns) < TOLERANCE
+    single = single and allows_single_precision(patterns)
     return Tiles(stacks, np.concatenate(counts), varying, constant, single)
 
 
@@ -96,15 +96,16 @@ def _stack(
     ), counts.ravel()
 
 
-def _rounding_error(patterns: Patterns) -> float:
-    """About the SD of single precision's error in the log-likelihood, as measured.
+def allows_single_precision(patterns: Patterns) -> bool:
+    """Whether the SD of its error in the log-likelihood, as measured, is within the tolerance.
 
     A cell's persons share a table, so their errors add up; those of different cells average out.
     """
     if patterns.features.dtype != np.int8:
-        return np.inf  # A continuous item's terms cancel one another.
+        return False  # A continuous item's terms cancel one another.
     terms = np.count_nonzero(patterns.features, axis=1) + 10
-    return 1.2e-8 * float(np.linalg.norm(np.bincount(patterns.cell, patterns.count * terms)))
+    spread = np.linalg.norm(np.bincount(patterns.cell, patterns.count * terms))
+    return bool(1.2e-8 * spread < TOLERANCE)
 
 
 def _round_up(count: int) -> int:

@@ -11,7 +11,8 @@ import pandas as pd
 
 from bayesdif.errors import DataError
 
-_RESULTS = ("dif.csv", "impact.csv", "dtf.csv", "summary.txt", "fit.nc")
+_OF_TRAITS = ("latent.csv", "loadings.csv", "explained.csv")
+_RESULTS = ("dif.csv", "impact.csv", "dtf.csv", "summary.txt", "fit.nc", *_OF_TRAITS)
 
 
 @contextmanager
@@ -56,8 +57,13 @@ def write_results(
 ) -> None:
     """Replace earlier results only once all the new ones have been written."""
     with ExitStack() as stack:
-        staged = {name: stack.enter_context(replacing(folder / name)) for name in _RESULTS}
+        names = [*(f"{name}.csv" for name in tables), "summary.txt", "fit.nc"]
+        staged = {name: stack.enter_context(replacing(folder / name)) for name in names}
         for name, table in tables.items():
             write_csv(table, staged[f"{name}.csv"])
         staged["summary.txt"].write_text(summary + "\n", encoding="utf-8")
         save(staged["fit.nc"])
+    # An earlier fit's tables must not pass for this one's. A user's own file has another header.
+    for path in (folder / name for name in _OF_TRAITS if name not in staged):
+        if path.is_file() and path.read_bytes().split(b"\n")[0].rstrip().endswith(b",converged"):
+            path.unlink()

@@ -15,6 +15,7 @@ from bayesdif.model.build import Model
 
 _MOST_ROWS = 60
 _MOST_CONTRASTS = 3
+_MOST_TRAITS = 6
 
 
 class Findings(NamedTuple):
@@ -29,6 +30,9 @@ class Findings(NamedTuple):
     impact: pd.DataFrame
     dtf: pd.DataFrame
     features: pd.DataFrame | None
+    latent: pd.DataFrame | None
+    explained: pd.DataFrame | None
+    loadings: pd.DataFrame | None
     hangs_on_linking: np.ndarray
     """(contrast,)."""
 
@@ -46,7 +50,7 @@ def wrapped(paragraph: str, indent: str = "") -> str:
 
 
 def as_text(findings: Findings) -> str:
-    caption, table = _table(findings.dif)
+    caption, table = _table(findings)
     notes = [wrapped(f"- {note}", "  ") for note in _notes(findings.model)]
     parts = [
         *map(wrapped, _paragraphs(findings)),
@@ -58,7 +62,7 @@ def as_text(findings: Findings) -> str:
 
 
 def as_html(findings: Findings) -> str:
-    caption, table = _table(findings.dif)
+    caption, table = _table(findings)
     paragraphs = "".join(
         f"<p>{html.escape(text)}</p>" for text in (*_paragraphs(findings), caption) if text
     )
@@ -73,11 +77,13 @@ def _paragraphs(findings: Findings) -> Iterator[str]:
         yield not_converged(findings.convergence)
     for sentences in (
         _setting(findings.model),
+        _secondary(findings),
         _items(findings),
         _groups(findings),
         _basis(findings),
     ):
-        yield " ".join(sentences)
+        if paragraph := " ".join(sentences):
+            yield paragraph
 
 
 def _setting(model: Model) -> Iterator[str]:
@@ -85,6 +91,9 @@ def _setting(model: Model) -> Iterator[str]:
     families = dict.fromkeys(b.name + " probit" * (b.link == "probit") for b in model.items.batches)
     persons = counted(len(responses.group), "person")
     yield f"{counted(len(responses.items), 'item')} ({listing(families)}), {persons}."
+    if model.items.traits > 1:
+        rotated = f", rotated by {model.spec.rotation}" * (model.factors.form == "exploratory")
+        yield f"Traits: {listing(model.factors.names)}{rotated}."
     named = [f"{group} ({n:,})" for group, n in zip(responses.groups, responses.sizes, strict=True)]
     if responses.reference is None:
         yield f"Each of {len(named)} groups in '{column}' is compared with the shared parameters."
@@ -99,11 +108,34 @@ def _setting(model: Model) -> Iterator[str]:
     yield f"Positive effects favour {focal}."
 
 
+def _secondary(findings: Findings) -> Iterator[str]:
+    if findings.latent is None or findings.explained is None:
+        return
+    target, single = findings.model.factors.names[0], len(findings.dtf) == 1
+    if (loadings := findings.loadings) is not None:
+        found = loadings.loc[(loadings["factor"] != target) & (loadings["p_loads"] > 0.5), "item"]
+        yield f"More likely than not to load on the nuisance trait: {listing(found, 20) or 'none'}."
+    given = findings.latent.loc[findings.latent["quantity"] == "intercept"]
+    for _, row in given.nlargest(_MOST_CONTRASTS, "p_differs", keep="first").iterrows():
+        yield f"Among persons at 0 on {target}, {row['group']} differs on {row['factor']} by"
+        yield f"{_ranged(row, 'difference')}."
+    flagged = findings.explained.loc[findings.explained["flagged"]].sort_values("size")[::-1]
+    names = [
+        f"{row['item']}{'' if single else ' in ' + str(row['group'])} "
+        f"({row['total']:+z.2f}, of which the other traits explain {row['explained']:+z.2f})"
+        for _, row in flagged.iterrows()
+    ]
+    yield f"Flagged for DIF at equal {target}: {listing(names, 5) or 'none'}. See fit.explained()."
+
+
 def _items(findings: Findings) -> Iterator[str]:
     tested = findings.dif.loc[findings.dif["kind"] != "anchor"]
+    several = findings.model.items.traits > 1
     if tested.empty:
-        yield "Every item is an anchor, so no DIF was looked for."
+        yield f"Every item is an anchor, so no DIF{' of their own' * several} was looked for."
         return
+    if several:
+        yield "The items' own DIF is what remains among persons who are equal on every trait."
     single = len(findings.dtf) == 1
     total = counted(len(tested), "item" if single else "item comparison")
     names = [
@@ -130,20 +162,24 @@ def _items(findings: Findings) -> Iterator[str]:
 
 def _groups(findings: Findings) -> Iterator[str]:
     responses, impact, dtf = findings.model.responses, findings.impact, findings.dtf
+    names = findings.model.factors.names
     if len(dtf) > _MOST_CONTRASTS:
-        groups = impact.head(len(responses.groups)).sort_values("mean")
-        if len(groups) > 1:
-            ends = groups.iloc[0], groups.iloc[-1]
+        for name in names[:_MOST_TRAITS] if len(responses.groups) > 1 else ():
+            groups = impact.loc[impact["factor"] == name].head(len(responses.groups))
+            ends = groups.loc[groups["mean"].idxmin()], groups.loc[groups["mean"].idxmax()]
             low, high = (f"{_ranged(row, 'mean')} for {row['group']}" for row in ends)
-            yield f"Trait means run from {low} to {high}."
+            yield f"The {name} means run from {low} to {high}."
         row = dtf.iloc[int(np.abs(dtf["signed"].to_numpy()).argmax())]
         yield f"DIF moves the total score most for {row['group']}: {_ranged(row, 'signed')} points."
         return
-    others = impact.loc[impact.index != responses.reference]
-    for (_, trait), (_, total) in zip(others.iterrows(), dtf.iterrows(), strict=True):
-        yield f"The trait mean for {trait['group']} is {_ranged(trait, 'mean')}."
+    for _, total in dtf.iterrows():
+        for _, row in impact.loc[impact["group"] == total["group"]].head(_MOST_TRAITS).iterrows():
+            yield f"The {row['factor']} mean for {row['group']} is {_ranged(row, 'mean')}."
         gap = "" if np.isnan(total["gap"]) else f"; the observed gap is {total['gap']:+.2f}"
-        yield f"At equal trait, DIF moves the total by {_ranged(total, 'signed')} points{gap}."
+        equal = "At equal trait," if len(names) == 1 else "The items' own"
+        yield f"{equal} DIF moves the total by {_ranged(total, 'signed')} points{gap}."
+        if "secondary" in total:
+            yield f"At equal {names[0]}, the other traits move it by {_ranged(total, 'secondary')}."
 
 
 def _basis(findings: Findings) -> Iterator[str]:
@@ -158,6 +194,9 @@ def _basis(findings: Findings) -> Iterator[str]:
         if (loose := findings.dtf.loc[findings.hangs_on_linking, "group"]).size:
             yield f"The answer hangs on the linking for {listing(loose)}: taking other items as the"
             yield "fair ones would move all effects together. See fit.sensitivity()."
+    if model.factors.lacks_pure_items:
+        yield f"No item measures {model.factors.names[0]} alone, so its mean rests on most of the"
+        yield "other traits' means differing only trivially."
     if convergence.converged:
         chains, draws = findings.shape
         yield f"Converged: R-hat at most {convergence.rhat:.3f}, bulk ESS at least"
@@ -170,7 +209,8 @@ def _notes(model: Model) -> Iterator[str]:
     responses = model.responses
     yield from responses.notes
     yield from model.population.notes
-    if turned := [responses.items[i] for i in model.items.tied if model.keying[i] < 0]:
+    yield from model.factors.notes
+    if turned := [responses.items[i] for i in model.items.tied if min(model.keying[:, i]) < 0]:
         yield f"Fitted with the sign of the slope turned, as reverse-keyed: {listing(turned)}."
     if responses.weights is not None:
         worth = f"{responses.frequency.sum():,.0f} equally weighted persons"
@@ -181,8 +221,10 @@ def _notes(model: Model) -> Iterator[str]:
         yield f"Intervals allow for the clusters in '{model.spec.cluster}'.{rough}"
 
 
-def _table(dif: pd.DataFrame) -> tuple[str, pd.DataFrame]:
-    caption = ""
+def _table(findings: Findings) -> tuple[str, pd.DataFrame]:
+    caption, dif = "", findings.dif
+    if findings.explained is not None:
+        dif = dif.assign(explained=findings.explained["explained"])
     if len(dif) > _MOST_ROWS:
         caption = f"The {_MOST_ROWS // 2} largest of {len(dif):,} rows; fit.dif() has them all."
         dif = dif.nlargest(_MOST_ROWS // 2, "size")
@@ -201,6 +243,9 @@ def _table(dif: pd.DataFrame) -> tuple[str, pd.DataFrame]:
         flagged=np.where(dif["flagged"], dif["kind"], ""),
         favours=dif["favours"],
     )
+    if "explained" in dif:
+        caption = f"The items' own DIF, beside what the other traits explain. {caption}".strip()
+        table.insert(3, "explained", shown("explained", "+z.2f"))
     return caption, table.rename(columns={"interval": "95% interval"})
 
 

@@ -66,11 +66,20 @@ def main(path: str, warmup: int, draws: int) -> None:
         **dict.fromkeys(["slope_difference", "shift"], np.zeros(items.shape[1])),
         **dict.fromkeys(["mean", "log_sd"], 0.0),
     }
+    answered = True if items.notna().all(axis=None) else items.notna().to_numpy()
+    data = items.fillna(0).to_numpy(int), answered, focal, categories
+    time_nuts(model, start, data, warmup, draws)
+
+
+def time_nuts(model: Any, start: dict[str, Any], data: Any, warmup: int, draws: int) -> None:
+    """Print the seconds, and the smallest bulk ESS among the sites in `start` but the traits."""
+    if hasattr(os, "sched_setaffinity"):
+        # One chain gains little from a second core, whose waiting would count against it.
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     cpu, wall = time.process_time(), time.perf_counter()
     kernel = NUTS(model, init_strategy=init_to_value(values=start))
     mcmc = MCMC(kernel, num_warmup=warmup, num_samples=draws, progress_bar=False)
-    answered = True if items.notna().all(axis=None) else items.notna().to_numpy()
-    mcmc.run(random.key(1), items.fillna(0).to_numpy(int), answered, focal, categories)
+    mcmc.run(random.key(1), *data)
     samples = {name: np.asarray(value) for name, value in mcmc.get_samples().items()}
     cpu, wall = time.process_time() - cpu, time.perf_counter() - wall
     columns = np.column_stack(
@@ -85,7 +94,4 @@ def main(path: str, warmup: int, draws: int) -> None:
 
 
 if __name__ == "__main__":
-    if hasattr(os, "sched_setaffinity"):
-        # One chain gains little from a second core, whose waiting would count against it.
-        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     main(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]))

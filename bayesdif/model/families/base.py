@@ -50,6 +50,9 @@ class Family:
     """Rough locations and shapes from the category proportions."""
     offsets: Callable[[Array], Array]
     """Shapes to what each threshold adds to the location: (..., item, threshold)."""
+    of_answers: Callable[[Array, Array, Array, Link], Array] | None = None
+    """A shortcut to the given answers' log-probabilities, where each person has their own nodes:
+    predictors (..., item, node, person), shapes, one-hot answers (..., item, category, person)."""
     slopes: Literal["free", "unit", "common", "per step"] = "free"
     """`unit` slopes are 1, and a `common` one is estimated for all items that have it."""
     steps: Literal["cumulative", "adjacent"] = "cumulative"

@@ -1,0 +1,37 @@
+"""Time the design of Camilli (1992), with invariant items, beside its peers.
+
+    python scripts/benchmark_traits.py [--rscript PATH] [--textbook WARMUP DRAWS]
+
+The peers are R's mirt, for point estimates with standard errors, and hand-written NumPyro.
+"""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+import measure
+from benchmark import SEED, arguments, show_call, show_process, time_bayesdif
+
+import bayesdif as bd
+
+OPTIONS = {"group": "group", "nuisance": ["I0[6-9]", "I10"], "anchors": ["all"], "link": "probit"}
+
+
+def time_all(data: Path, options: argparse.Namespace) -> None:
+    for link in ("probit", "logit"):
+        print(link, flush=True)
+        time_bayesdif(data, OPTIONS | {"link": link}, options.runs)
+    if options.rscript:
+        peer = measure.PEERS / "r_mirt_traits.R"
+        show_process("R mirt, logit", measure.command(options.rscript, peer, data))
+    if options.textbook[1]:
+        peer = measure.PEERS / "textbook_traits.py"
+        figures = measure.command(sys.executable, peer, data, *options.textbook)
+        show_call("textbook NumPyro, probit", figures)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        bd.datasets.camilli(SEED).to_csv(path := Path(folder) / "data.csv", index=False)
+        time_all(path, arguments(__doc__).parse_args())

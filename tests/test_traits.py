@@ -1,0 +1,176 @@
+"""Models with several traits: their likelihood, and what is refused."""
+
+import itertools
+
+import jax
+import numpy as np
+import pytest
+from helpers import R_TRAITS, log_likelihood, model_of, textbook_likelihood
+from scipy import stats
+
+import bayesdif as bd
+from bayesdif import posterior
+from bayesdif.effects.contrasts import contrasts
+from bayesdif.inference import nodes, sampled_curvature
+from bayesdif.inference.prepare import prepare
+from bayesdif.model import program, sampled
+from bayesdif.model.patterns import collapse
+from bayesdif.model.structure import rescale
+from bayesdif.model.tiles import pack
+
+pytestmark = pytest.mark.usefixtures("double_precision")
+
+
+def test_matches_mirt_at_its_estimates():
+    fitted = R_TRAITS["two_traits"]
+    model = model_of(
+        bd.datasets.verbal_aggression(), group="gender", factors={"want": "*Want*", "do": "*Do*"}
+    )
+    slopes, intercepts = np.moveaxis(fitted["estimates"], -1, 0)
+    parameters = np.hstack([*(slopes * own for own in model.factors.pattern), intercepts])
+    cells = rescale(
+        parameters, 24, np.array(fitted["mean"]), np.linalg.cholesky(fitted["covariance"])
+    )
+    assert log_likelihood(model, cells, 61, 7.0) == pytest.approx(fitted["loglik"], abs=1e-3)
+
+
+def brute_force(model, position, family, link):
+    """From the reported parameters and moments, by Gauss-Hermite quadrature."""
+    reported = posterior.reported(model, contrasts(model, 0), position[None])
+    x, w = np.polynomial.hermite_e.hermegauss(24 if model.items.traits == 2 else 10)
+    z = np.array(list(itertools.product(x, repeat=model.items.traits)))
+    weights, total = np.prod(list(itertools.product(w / w.sum(), repeat=z.shape[1])), axis=1), 0
+    for answers, group in zip(model.responses.values, model.responses.group, strict=True):
+        own = {name: values[0, group] for name, values in reported.items()}
+        root = np.linalg.cholesky(own["correlation"] * np.outer(own["sd"], own["sd"]))
+        likelihood = weights.copy()
+        for i in np.flatnonzero(~np.isnan(answers)):
+            item = {name: own[name][i] for name in ("intercept", "guessing") if name in own}
+            item |= {"slope": 1, "intercept": item["intercept"][~np.isnan(item["intercept"])]}
+            sums = (own["mean"] + z @ root.T) @ own["slope"][i]
+            likelihood *= [textbook_likelihood(family, link, item, answers[i], s) for s in sums]
+        total += np.log(likelihood.sum())
+    return total
+
+
+@pytest.mark.parametrize(
+    ("family", "link", "options"),
+    [
+        ("2pl", "probit", {"nuisance": "I0[4-6]"}),
+        ("3pl", "logit", {"factors": {"a": "I0[1-4]", "b": "I0[3-6]"}}),
+        ("pcm", "logit", {"factors": {"a": "I0[1-3]", "b": "I0[4-6]"}}),
+        ("graded", "probit", {"factors": 2}),
+        ("gpcm", "logit", {"nuisance": "find"}),
+        ("graded", "logit", {"factors": {"a": "I0[12]", "b": "I0[34]", "c": "I0[56]"}}),
+        ("2pl", "logit", {"factors": {"a": "I0[12]", "b": "I0[3-5]"}, "structure": "testlet"}),
+    ],
+)
+def test_the_reported_model_has_the_likelihood_that_is_sampled(family, link, options):
+    frame = bd.simulate(
+        [5, 7], 6, family=family, categories=2 + ("pl" not in family), missing=0.1, seed=3
+    )
+    model = model_of(frame, family=family, link=link, reference="G1", **options)
+    structure, generator = model.structure, np.random.default_rng(1)
+    position = np.pad(structure.shared_mean, (0, structure.active.size)) / 2 + generator.normal(
+        0, 0.25, structure.size
+    )
+    cells, expected = (
+        structure.cell_parameters(*structure.split(position)),
+        brute_force(model, position, family, link),
+    )
+    assert log_likelihood(model, cells, 29, 6.5) == pytest.approx(expected, abs=2e-3)
+    own_nodes = sampled_curvature.log_probabilities(model, collapse(model, True), cells, more=50)
+    assert own_nodes.sum() == pytest.approx(expected, abs=0.01)
+
+
+def test_a_few_own_nodes_estimate_the_normal_density_of_continuous_items_without_bias():
+    slopes = dict(zip("abc", np.kron(np.eye(3), [0.8, 0.6]), strict=True))
+    frame = bd.simulate(32, slopes=slopes, family="continuous", correlation=0.4, seed=1)
+    model = model_of(
+        frame, family="continuous", factors={"a": "I0[12]", "b": "I0[34]", "c": "I0[56]"}
+    )
+    structure, items, patterns = model.structure, model.items, collapse(model, True)
+    cells = structure.cell_parameters(
+        *structure.split(np.linspace(0.9, -0.3, structure.size) * 0.4)
+    )
+    standard, exact = (model.responses.values - items.centre) / items.spread, np.empty(64)
+    for cell, rows in zip(cells, model.responses.members, strict=True):
+        loadings, covariance = items.slopes(cell) / 2, np.diag(np.exp(2 * cell[-6:]))
+        normal = stats.multivariate_normal(cell[-12:-6] / 2, loadings.T @ loadings + covariance)
+        exact[patterns.of_person[rows]] = normal.logpdf(standard[rows])
+    persons, generator = sampled.line_up(patterns), np.random.default_rng(2)
+    fitted = nodes.approximate(items, cells, persons)
+    # Misplaced on purpose: that may cost precision, and nothing else.
+    misplaced = fitted._replace(mean=fitted.mean + 0.3)
+    terms = [
+        sampled.joint(items.batches, cells, nodes.draw(misplaced, 1, generator), persons)
+        for _ in range(400)
+    ]
+    ratios = np.array([persons.unpacked(np.exp(each).sum(axis=2)) for each in terms]) / np.exp(
+        exact
+    )
+    assert ratios.std() > 0.02
+    assert ratios.mean() == pytest.approx(1, abs=4 * ratios.std() / np.sqrt(ratios.size))
+
+
+def test_closed_form_curvature_matches_autodiff():
+    mode = prepare(model_of(bd.datasets.camilli(1, 500), nuisance="I0[6-9]"))[0]
+    tiles, structure = pack(mode.patterns, single=False), mode.model.structure
+    gradient = jax.jit(
+        jax.grad(
+            lambda at: program.responses(structure, mode.grid, tiles, at).log_prob(tiles.counts)
+        )
+    )
+    found, movable = mode.curvature(), structure.movable()
+    np.testing.assert_allclose(found.gradient, gradient(mode.cells) * movable, atol=1e-4)
+    step = 1e-6 * np.random.default_rng(0).normal(size=mode.cells.shape) * movable
+    change = np.asarray(gradient(mode.cells - step) - gradient(mode.cells)) * movable
+    assert np.linalg.norm(np.matvec(found.information, step) - change) < 0.05 * np.linalg.norm(
+        change
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"nuisance": "I*"}, "same items"),
+        ({"nuisance": ["I01", "I02"]}, "'nuisance' is not identified: it needs 3"),
+        ({"factors": {"a": "I0[1-7]", "b": "I08"}}, "'b' is not identified"),
+        ({"factors": {"a": "I0[1-4]", "b": "I0[1-6]", "c": "I0[78]"}}, "'a', 'b'.* not identified"),
+        ({"factors": {"a": "I0[1-3]", "b": "I0[4-6]"}, "items": "I*"}, "No factor has I07, I08"),
+        ({"factors": 5}, "not identified by 8 items"),
+        ({"factors": 0}, "a number of traits"),
+        ({"nuisance": "I0[5-8]", "anchors": "I0[1-4]"}, "Too few anchors measure 'nuisance'"),
+        ({"nuisance": "find", "anchors": "I0[1-4]"}, "not identified"),
+        ({"nuisance": "I0[5-8]", "factors": 2}, "not both"),
+        ({"nuisance": "I0[5-8]", "family": "nominal"}, "no form with several traits"),
+        ({"factors": 2, "family": "rasch"}, "fixes the loadings"),
+        ({"structure": "bifactor"}, "needs factors="),
+        ({"rotation": "varimax"}, "exploratory"),
+        ({"nuisance": ["I01", "I02", "I3"]}, "No item matches 'I3'"),
+    ],
+)
+def test_unidentified_and_senseless_structures_are_refused(options, message):
+    with pytest.raises(bd.DataError, match=message):
+        bd.fit(bd.simulate(100, 8, seed=1), group="group", **options)
+
+
+def test_traits_that_the_design_never_joins_are_refused():
+    frame, factors = bd.simulate(100, 6, seed=1), {"a": "I0[1-3]", "b": "I0[4-6]"}
+    first, last = ["I01", "I02", "I03"], ["I04", "I05", "I06"]
+    apart = frame.astype(dict.fromkeys(first + last, float))
+    unlinked = apart.copy()
+    apart.loc[::2, first] = apart.loc[1::2, last] = unlinked.loc[frame["group"] == "G2", last] = (
+        np.nan
+    )
+    for data, message in (
+        (apart, "Nobody answered items of both"),
+        (unlinked, "shares no 'b' item"),
+    ):
+        with pytest.raises(bd.DataError, match=message):
+            model_of(data, factors=factors)
+
+
+def test_a_factor_with_every_item_is_the_general_one():
+    model = model_of(bd.simulate(100, 8, seed=1), factors={"speed": "I0[5-8]", "maths": "I*"})
+    assert model.factors.names == ("maths", "speed") and "uncorrelated" in model.factors.notes[0]
