@@ -11,9 +11,15 @@ from typing import Annotated, Any
 import typer
 
 import bayesdif
-from bayesdif.errors import ConvergenceWarning, DataError
+from bayesdif.errors import ConvergenceWarning, DataError, listing
+from bayesdif.flags import as_options, further_options, split
 
 BAD_INPUT, NOT_CONVERGED = 2, 3
+_METHODS = [
+    name.replace("_", "-")
+    for name in bayesdif.classical.__all__
+    if name not in ("Calibration", "from_parameters")
+]
 
 app = typer.Typer(
     help="Anchor-free Bayesian differential item functioning.",
@@ -26,13 +32,33 @@ app = typer.Typer(
 Text = str | None
 Texts = list[str] | None
 Count = int | None
-_LISTS = ("items", "anchors", "nuisance", "differ", "covariates", "bounds", "dmacs_bounds")
-_PER_ITEM_LISTS = ("missing", "wrong", "categories", "testlets", "factors")
-_PER_ITEM_CHOICES = ("family", "link")
 
 
 def _flag(text: str) -> Any:
     return typer.Option(help=text, show_default=False)
+
+
+ItemsFlag = Annotated[Texts, _flag("Columns or globs. Default: all without another role.")]
+GroupFlag = Annotated[Text, _flag("The column of group labels.")]
+ReferenceFlag = Annotated[Text, _flag("Default: the larger of two groups, else shared.")]
+FamilyFlag = Annotated[
+    Texts,
+    _flag("rasch, 1pl, 2pl, 3pl, 4pl, graded, pcm, gpcm, rsm, nominal, spline or continuous."),
+]
+LinkFlag = Annotated[Texts, _flag("logit or probit.")]
+AnchorsFlag = Annotated[Texts, _flag("Items taken to be free of DIF, or all.")]
+FactorsFlag = Annotated[Texts, _flag("NAME=ITEMS for each trait, or a number to explore.")]
+NuisanceFlag = Annotated[Texts, _flag("Items that also measure a second trait, or find.")]
+StructureFlag = Annotated[Text, _flag("Of --factors: correlated, bifactor or testlet.")]
+MissingFlag = Annotated[Texts, _flag("Codes that mean no answer.")]
+WrongFlag = Annotated[Texts, _flag("Codes scored as the lowest category.")]
+CategoriesFlag = Annotated[Texts, _flag("The answers, from lowest to highest.")]
+TestletsFlag = Annotated[Texts, _flag("NAME=ITEMS, to be summed into one item.")]
+PersonFlag = Annotated[Text, _flag("The ID column.")]
+ItemFlag = Annotated[Text, _flag("In a long table, the column of item names.")]
+ResponseFlag = Annotated[Text, _flag("In a long table, the column of responses.")]
+CovariatesFlag = Annotated[Texts, _flag("Columns; C(name) for categories, a*b to interact.")]
+WeightsFlag = Annotated[Text, _flag("The column of sampling weights.")]
 
 
 def _show_version(wanted: bool) -> None:
@@ -55,29 +81,26 @@ def fit(
     data: Annotated[Path, typer.Argument(help="A CSV or TSV file.")],
     out: Annotated[Path, typer.Option(help="The folder for the results.")] = Path("results"),
     spec: Annotated[Path | None, _flag("A TOML file of options. Flags override it.")] = None,
-    items: Annotated[Texts, _flag("Columns or globs. Default: all without another role.")] = None,
-    group: Annotated[Text, _flag("The column of group labels.")] = None,
-    reference: Annotated[Text, _flag("Default: the larger of two groups, else shared.")] = None,
-    family: Annotated[
-        Texts,
-        _flag("rasch, 1pl, 2pl, 3pl, 4pl, graded, pcm, gpcm, rsm, nominal, spline or continuous."),
-    ] = None,
-    link: Annotated[Texts, _flag("logit or probit.")] = None,
-    anchors: Annotated[Texts, _flag("Items taken to be free of DIF, or all.")] = None,
-    factors: Annotated[Texts, _flag("NAME=ITEMS for each trait, or a number to explore.")] = None,
-    nuisance: Annotated[Texts, _flag("Items that also measure a second trait, or find.")] = None,
-    structure: Annotated[Text, _flag("Of --factors: correlated, bifactor or testlet.")] = None,
+    items: ItemsFlag = None,
+    group: GroupFlag = None,
+    reference: ReferenceFlag = None,
+    family: FamilyFlag = None,
+    link: LinkFlag = None,
+    anchors: AnchorsFlag = None,
+    factors: FactorsFlag = None,
+    nuisance: NuisanceFlag = None,
+    structure: StructureFlag = None,
     rotation: Annotated[Text, _flag("oblimin, geomin or varimax.")] = None,
     differ: Annotated[Texts, _flag("Any of shift, slope, steps, residual, guessing.")] = None,
-    missing: Annotated[Texts, _flag("Codes that mean no answer.")] = None,
-    wrong: Annotated[Texts, _flag("Codes scored as the lowest category.")] = None,
-    categories: Annotated[Texts, _flag("The answers, from lowest to highest.")] = None,
-    testlets: Annotated[Texts, _flag("NAME=ITEMS, to be summed into one item.")] = None,
-    person: Annotated[Text, _flag("The ID column.")] = None,
-    item: Annotated[Text, _flag("In a long table, the column of item names.")] = None,
-    response: Annotated[Text, _flag("In a long table, the column of responses.")] = None,
-    covariates: Annotated[Texts, _flag("Columns; C(name) for categories, a*b to interact.")] = None,
-    weights: Annotated[Text, _flag("The column of sampling weights.")] = None,
+    missing: MissingFlag = None,
+    wrong: WrongFlag = None,
+    categories: CategoriesFlag = None,
+    testlets: TestletsFlag = None,
+    person: PersonFlag = None,
+    item: ItemFlag = None,
+    response: ResponseFlag = None,
+    covariates: CovariatesFlag = None,
+    weights: WeightsFlag = None,
     cluster: Annotated[Text, _flag("The column of sampling clusters.")] = None,
     item_features: Annotated[
         Path | None, _flag("A CSV with the column item, and features.")
@@ -103,7 +126,7 @@ def fit(
 
     Exit status: 2 for unusable input, 3 if the fit did not converge.
     """
-    options = _options(
+    options = as_options(
         {k: v for k, v in locals().items() if k not in ("data", "out") and v is not None}
     )
     from bayesdif.present.export import require_writable, write_results
@@ -119,6 +142,69 @@ def fit(
     print(f"{result!r}\n\nWrote the results to {out}")
     if not result.converged:
         print("Error: the fit did not converge. Raise --max-draws.", file=sys.stderr)
+        raise typer.Exit(NOT_CONVERGED)
+
+
+@app.command()
+def classical(
+    data: Annotated[Path, typer.Argument(help="A CSV or TSV file.")],
+    method: Annotated[str, typer.Option(help=f"One of: {', '.join(_METHODS)}.")] = "compare",
+    out: Annotated[
+        Path | None, _flag("A CSV file for the table, or a folder for METHOD.csv.")
+    ] = None,
+    items: ItemsFlag = None,
+    group: GroupFlag = None,
+    reference: ReferenceFlag = None,
+    family: FamilyFlag = None,
+    link: LinkFlag = None,
+    anchors: AnchorsFlag = None,
+    factors: FactorsFlag = None,
+    nuisance: NuisanceFlag = None,
+    structure: StructureFlag = None,
+    missing: MissingFlag = None,
+    wrong: WrongFlag = None,
+    categories: CategoriesFlag = None,
+    testlets: TestletsFlag = None,
+    person: PersonFlag = None,
+    item: ItemFlag = None,
+    response: ResponseFlag = None,
+    covariates: CovariatesFlag = None,
+    weights: WeightsFlag = None,
+    match: Annotated[Texts, _flag("What to match on: total, or columns. Default: total.")] = None,
+    purify: Annotated[
+        bool | None, _flag("Leave flagged items out of the matching. Default: on.")
+    ] = None,
+    adjust: Annotated[Text, _flag("none, bonferroni, holm or bh.")] = None,
+    alpha: Annotated[float | None, _flag("Default: 0.05.")] = None,
+    estimator: Annotated[Text, _flag("For invariance: ml, mlm, adf or dwls.")] = None,
+    partial: Annotated[Texts, _flag("For invariance: items that stay free.")] = None,
+    seed: Annotated[int | None, _flag("For dimtest.")] = None,
+    option: Annotated[Texts, _flag("Any other option of the method, as in test=uniform.")] = None,
+) -> None:
+    """Run a method of bayesdif.classical, print its table, and write it if there is --out."""
+    flags = {
+        k: v
+        for k, v in locals().items()
+        if k not in ("data", "method", "out", "option") and v is not None
+    }
+    if (name := method.lower().replace("_", "-")) not in _METHODS:
+        raise DataError(f"There is no method '{method}'. Choose from {listing(_METHODS, 99)}.")
+    import numpy as np
+
+    from bayesdif.present import export
+
+    path = out if out is None or out.suffix.lower() in (".csv", ".tsv") else out / f"{name}.csv"
+    if path is not None:
+        export.require_writable(path.parent, data, [path.name])
+    options = as_options(flags) | further_options(option or [])
+    result = getattr(bayesdif.classical, name.replace("-", "_"))(data, **options)
+    frame = export.as_table(result)
+    print("\n- ".join([frame.to_string(index=False, float_format="{:.4g}".format), *result.notes]))
+    if path is not None:
+        export.write_csv(frame, path)
+        print(f"\nWrote the table to {path}")
+    if not np.all(getattr(result, "converged", True)):
+        print("Error: a fit did not converge.", file=sys.stderr)
         raise typer.Exit(NOT_CONVERGED)
 
 
@@ -144,7 +230,7 @@ def simulate(
     options = {k: v for k, v in locals().items() if k not in ("out", "truth") and v is not None}
     for name in (name for name, value in options.items() if isinstance(value, list)):
         try:
-            options[name] = list(map(int if name == "n" else float, _split(options[name])))
+            options[name] = list(map(int if name == "n" else float, split(options[name])))
         except ValueError:
             raise DataError(
                 f"--{name.replace('_', '-')} takes numbers, not {options[name]}."
@@ -161,41 +247,6 @@ def simulate(
         write_csv(pd.DataFrame(frame.attrs["truth"]), truth)
     flags = f"--items 'I*' --group group --reference {frame['group'][0]}"
     print(f"Wrote {len(frame):,} persons to {out}. Fit them with {flags}")
-
-
-def _split(values: list[str]) -> list[str]:
-    return [part.strip() for value in values for part in value.split(",") if part.strip()]
-
-
-def _options(flags: dict[str, Any]) -> dict[str, Any]:
-    """Flags as the arguments of `bayesdif.fit`."""
-    options = flags | {name: _split(flags[name]) for name in _LISTS if name in flags}
-    for name in set(_PER_ITEM_LISTS + _PER_ITEM_CHOICES) & set(flags):
-        given: dict[str, Any] = {}
-        # A value for all items goes first, so that those for single items override it.
-        for text in sorted(flags[name], key=lambda text: "=" in text):
-            target, _, value = text.rpartition("=")
-            given.setdefault(target or "*", []).extend(_split([value]))
-        if name in _PER_ITEM_CHOICES:
-            given = {target: ",".join(values) for target, values in given.items()}
-        options[name] = given["*"] if list(given) == ["*"] else given
-    if isinstance(options.get("factors"), list):
-        options["factors"] = ",".join(options["factors"])
-    return options | ({"priors": _priors(flags["priors"])} if "priors" in flags else {})
-
-
-def _priors(texts: list[str]) -> dict[str, Any]:
-    priors: dict[str, Any] = {}
-    for text in texts:
-        path, _, value = text.partition("=")
-        name, _, part = path.partition(".")
-        if not part:
-            priors[name] = _split([value]) if "," in value else value
-        elif isinstance(priors.setdefault(name, {}), dict):
-            priors[name][part] = value
-        else:
-            raise DataError(f"--priors gives '{name}' both whole and in part. Keep one.")
-    return priors
 
 
 def _keep_compiled_code() -> None:

@@ -12,7 +12,7 @@ import pandas as pd
 import xarray as xr
 
 from bayesdif import posterior, storage, tables, trait_tables
-from bayesdif.data.labels import Label, find, select
+from bayesdif.data.labels import Label, find
 from bayesdif.data.responses import Responses
 from bayesdif.effects import decisions
 from bayesdif.effects.contrasts import SHARED, Contrasts, compare, contrasts
@@ -304,11 +304,7 @@ class Fit:
         return trait_tables.explained_draws(self.model, self._default, self._position, 0)
 
     def _bundle(self, items: Any) -> np.ndarray:
-        everything = np.arange(len(self.audit.items))
-        names = ["*"] if items is None else [items] if isinstance(items, str | int) else list(items)
-        bundle = np.isin(
-            everything, select(names, [*self.audit.items, *self.audit.set_aside], "item")
-        )
+        bundle = self.audit.chosen("*" if items is None else items)
         if not bundle.any():
             raise DataError("The bundle has no item that was fitted. Name at least one in items=.")
         return bundle

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.cluster.hierarchy import fcluster, linkage
 
 from bayesdif import posterior, tables
+from bayesdif.effects.columns import interval, labels, table
 from bayesdif.effects.contrasts import compare, contrasts
 from bayesdif.errors import DataError, listing
 from bayesdif.fitting import fit_responses
@@ -100,7 +101,7 @@ def analyse(fit: Fit, own_anchors: Mapping[str, Any], progress: bool) -> Sensiti
 
     def members(names: Any) -> list[Any]:
         chosen = build_model(responses, variant(anchors=names, item_features={})).anchors
-        return list(tables.labels(responses.items)[chosen])
+        return list(labels(responses.items)[chosen])
 
     asked = {f"anchor: {name}": members(names) for name, names in own_anchors.items()}
     free = refit(variant(anchors="average", item_features={}))
@@ -157,7 +158,7 @@ def _scaled(priors: Priors, by: float) -> Priors:
 
 def _clusters(free: Fit) -> dict[str, list[Any]]:
     """Ward's clusters of the items by their effects, from least to most favourable."""
-    items = tables.labels(free.audit.items)
+    items = labels(free.audit.items)
     effects = np.nan_to_num(free.dif()["effect"].to_numpy().reshape(-1, len(items)).T)
     found = fcluster(linkage(effects, "ward"), 2 if len(items) < 12 else 3, "maxclust")
     order = sorted(set(found), key=lambda cluster: effects[found == cluster, 0].mean())
@@ -165,7 +166,7 @@ def _clusters(free: Fit) -> dict[str, list[Any]]:
 
 
 def _feature_levels(fit: Fit) -> dict[str, list[Any]]:
-    items = tables.labels(fit.audit.items)
+    items = labels(fit.audit.items)
     return {
         f"anchor: {f.name}={level}": list(items[own])
         for f in fit.model.features
@@ -187,7 +188,7 @@ def _pair_contrasts(free: Fit) -> pd.DataFrame:
     slope = np.linalg.norm(slopes, axis=-2)
     effect, items = (
         posterior.pooled(free.draws, "effect")[:, pairs.profiles],
-        tables.labels(free.audit.items),
+        labels(free.audit.items),
     )
     parts = []
     for i in range(len(items) - 1):
@@ -202,7 +203,7 @@ def _pair_contrasts(free: Fit) -> pd.DataFrame:
             "other": items[i + 1 :],
             **tables.contrast_columns(model, pairs, 1),
         }
-        parts.append(tables.table(columns | tables.interval("contrast", contrast)))
+        parts.append(table(columns | interval("contrast", contrast)))
     return (
         pd.concat(parts)
         .dropna(subset="contrast")

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesdif.effects import projection, secondary
+from bayesdif.effects.columns import interval, labels, table
 from bayesdif.effects.contrasts import Contrasts
 from bayesdif.effects.scale import on_reported_scale
 from bayesdif.inference.run import Variables
@@ -14,7 +15,7 @@ from bayesdif.model.families.base import LINKS
 from bayesdif.model.items import unpack
 from bayesdif.model.structure import Standardized
 from bayesdif.posterior import in_pieces
-from bayesdif.tables import contrast_columns, interval, item_bounds, labels, table
+from bayesdif.tables import contrast_columns, item_bounds
 
 _DRAWS = 1000
 

@@ -99,11 +99,20 @@ def test_one_dimension_confounds_impact_with_dif_as_equations_39_and_45_say():
         seed=1,
     )
     truth = slopes, 0, [[0, 0], [-1, 0]], [[[1, 0.6], [0.6, 1]]] * 2
-    for anchors, matching in (("I0[1-6]", "target"), ("average", "pooled")):
-        found = bd.fit(frame, group="group", link="probit", anchors=anchors, seed=1).dif()["effect"]
+    for kept, anchors, matching in (
+        ([*range(6), 9], "I0[1-6]", "target"),
+        ([*range(10)], "average", "pooled"),
+    ):
+        items = list(frame.columns[1:][kept])
+        fit = bd.fit(frame, items, "group", link="probit", anchors=anchors, seed=1)
+        drawn = fit.draws["posterior"].mean(["chain", "draw"])
+        found = np.subtract(*(-drawn["intercept"].squeeze() / drawn["slope"]).to_numpy())
         expected = bd.projection.apparent_dif(*truth, matching)
-        assert expected.impact[-1] > 0.3 and not expected.secondary.any()
-        np.testing.assert_allclose(found, 1.75 * expected.effect, atol=0.12)
+        assert expected.impact[-1] > 0.25 and not expected.secondary.any()
+        if matching == "pooled":
+            # Equation 39 links by the true composite, and a fit can only link by its items.
+            found += (expected.difficulty - found).mean()
+        np.testing.assert_allclose(found, expected.difficulty[kept], atol=0.05)
 
 
 def test_the_reference_sets_the_scale_and_the_nuisance_correlation():

@@ -69,7 +69,14 @@ def test_the_reported_model_has_the_likelihood_that_is_sampled(family, link, opt
     frame = bd.simulate(
         [5, 7], 6, family=family, categories=2 + ("pl" not in family), missing=0.1, seed=3
     )
-    model = model_of(frame, family=family, link=link, reference="G1", **options)
+    model = model_of(
+        frame,
+        family=family,
+        link=link,
+        reference="G1",
+        categories=[0, 1, 2][: 2 + ("pl" not in family)],
+        **options,
+    )
     structure, generator = model.structure, np.random.default_rng(1)
     position = np.pad(structure.shared_mean, (0, structure.active.size)) / 2 + generator.normal(
         0, 0.25, structure.size
@@ -101,7 +108,7 @@ def test_a_few_own_nodes_estimate_the_normal_density_of_continuous_items_without
     persons, generator = sampled.line_up(patterns), np.random.default_rng(2)
     fitted = nodes.approximate(items, cells, persons)
     # Misplaced on purpose: that may cost precision, and nothing else.
-    misplaced = fitted._replace(mean=fitted.mean + 0.3)
+    misplaced = fitted._replace(mean=fitted.mean + 0.6)
     terms = [
         sampled.joint(items.batches, cells, nodes.draw(misplaced, 1, generator), persons)
         for _ in range(400)
@@ -122,12 +129,19 @@ def test_closed_form_curvature_matches_autodiff():
         )
     )
     found, movable = mode.curvature(), structure.movable()
-    np.testing.assert_allclose(found.gradient, gradient(mode.cells) * movable, atol=1e-4)
-    step = 1e-6 * np.random.default_rng(0).normal(size=mode.cells.shape) * movable
-    change = np.asarray(gradient(mode.cells - step) - gradient(mode.cells)) * movable
-    assert np.linalg.norm(np.matvec(found.information, step) - change) < 0.05 * np.linalg.norm(
-        change
+
+    def in_coordinates(by_cell):
+        return structure.unit_design.T @ (np.asarray(by_cell) * movable)
+
+    np.testing.assert_allclose(
+        found.gradient[0], in_coordinates(gradient(mode.cells)).ravel(), atol=1e-4
     )
+    step = 1e-6 * np.random.default_rng(0).normal(size=mode.cells.shape) * movable
+    change = in_coordinates(
+        gradient(mode.cells - structure.unit_design @ step) - gradient(mode.cells)
+    )
+    error = found.information[0] @ step.ravel() - change.ravel()
+    assert np.linalg.norm(error) < 0.05 * np.linalg.norm(change)
 
 
 @pytest.mark.parametrize(

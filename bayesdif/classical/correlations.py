@@ -9,6 +9,7 @@ from pydantic import Field
 
 from bayesdif.classical import latent_correlations
 from bayesdif.classical.latent_correlations import BOUND, FAR, Polychoric
+from bayesdif.classical.options import FACTOR_OPTIONS, refuse_unused
 from bayesdif.classical.report import Report
 from bayesdif.data import limits
 from bayesdif.data.intake import Table, read_responses
@@ -35,17 +36,10 @@ class Sample(NamedTuple):
     groups: list[Polychoric]
     notes: list[str]
 
-    @property
-    def reference(self) -> int:
-        chosen = self.responses.reference
-        return int(self.responses.sizes.argmax()) if chosen is None else chosen
-
 
 def read_sample(data: Table, given: Mapping[str, Any], factors: tuple[str, ...] = ()) -> Sample:
     """`factors` names the options about traits that the caller uses."""
-    unused = {"covariates", "cluster", "factors", "nuisance", "structure", "rotation"} - {*factors}
-    if extra := sorted(unused & {name for name, value in given.items() if value is not None}):
-        raise DataError(f"This method does not use {listing(extra)}. Leave it out, or use fit.")
+    refuse_unused(given, {"covariates", "cluster", *FACTOR_OPTIONS} - {*factors})
     options = CorrelationOptions.parse(given)
     responses = read_responses(data, options)
     notes = list(responses.notes)
@@ -149,7 +143,7 @@ def probit_means(
     to have SD 1 in every group.
     """
     sample = read_sample(data, {"items": items, "group": group, "reference": reference, **options})
-    responses, base = sample.responses, known_thresholds(sample.groups[sample.reference])
+    responses, base = sample.responses, known_thresholds(sample.groups[sample.responses.baseline])
     rows = [
         {
             "item": item,
@@ -165,7 +159,7 @@ def probit_means(
         )
     ]
     return Report.of(
-        rows, [f"The reference is {responses.groups[sample.reference]}.", *sample.notes]
+        rows, [f"The reference is {responses.groups[sample.responses.baseline]}.", *sample.notes]
     )
 
 

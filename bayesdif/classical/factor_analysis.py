@@ -62,7 +62,7 @@ def exploratory(
     sample = read_sample(data, given, ("factors", "rotation"))
     names, rho = (
         find_factors(sample.responses, sample.options).names,
-        sample.groups[sample.reference].rho,
+        sample.groups[sample.responses.baseline].rho,
     )
     if len(rho) < 3:
         raise DataError("One factor is not identified by two items. Add a third.")
@@ -104,7 +104,7 @@ def latent_moments(
     sample = read_sample(
         data, {"items": items, "group": group, "reference": reference, **options}, _NAMED
     )
-    solution, base, rows = _confirm(sample), sample.groups[sample.reference], []
+    solution, base, rows = _confirm(sample), sample.groups[sample.responses.baseline], []
     loadings, correlations = solution.loadings.to_numpy(), solution.correlations.to_numpy()
     names = list(solution.loadings.columns)
     for label, own in zip(sample.responses.groups, sample.groups, strict=True):
@@ -175,7 +175,10 @@ def extract(rho: np.ndarray, count: int, method: str) -> np.ndarray:
 
 
 def _confirm(sample: Sample) -> FactorSolution:
-    factors, own = find_factors(sample.responses, sample.options), sample.groups[sample.reference]
+    factors, own = (
+        find_factors(sample.responses, sample.options),
+        sample.groups[sample.responses.baseline],
+    )
     if factors.searched or factors.form in ("exploratory", "testlet") or len(own.rho) < 3:
         raise DataError(
             "A confirmatory analysis needs three or more items, and each factor's items by name. "
@@ -235,14 +238,14 @@ def _solution(
     notes = (*notes, *sample.notes)
     if len(responses.groups) > 1:
         notes = (
-            f"The loadings are those of the reference, {responses.groups[sample.reference]}.",
+            f"The loadings are those of the reference, {responses.groups[sample.responses.baseline]}.",
             *notes,
         )
     if (improper := np.diag(common) > 1 - 1.01 * _LEAST_UNIQUENESS).any():
         notes += (f"Improper solution: no unique variance is left for {listing(items[improper])}.",)
     if np.linalg.eigvalsh(correlations)[0] <= 0:
         notes += ("Improper solution: the factors' correlations are not positive definite.",)
-    residuals = (sample.groups[sample.reference].rho - common) * (1 - np.eye(len(items)))
+    residuals = (sample.groups[sample.responses.baseline].rho - common) * (1 - np.eye(len(items)))
     return FactorSolution(
         pd.DataFrame(loadings, items, factors),
         pd.DataFrame(correlations, factors, factors),

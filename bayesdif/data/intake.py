@@ -25,7 +25,7 @@ def read_responses(data: Table, options: DataOptions) -> Responses:
     terms, categorical = parse_terms(options.covariates)
     covariate_names = [term[0] for term in terms if len(term) == 1 and term[0] != options.group]
     roles = (options.group, options.weights, options.cluster, *covariate_names)
-    answers, background, notes = _split(data, options, [*dict.fromkeys(filter(None, roles))])
+    answers, background, notes = split_table(data, options, [*dict.fromkeys(filter(None, roles))])
     items = [labels.plain(name) for name in answers.columns]
     missing, background_missing = _missing_codes(options, items, list(background.columns))
 
@@ -88,7 +88,7 @@ def read_responses(data: Table, options: DataOptions) -> Responses:
     return dataclasses.replace(responses, notes=(*notes, *audit.observations(responses)))
 
 
-def _split(
+def split_table(
     data: Table, options: DataOptions, roles: list[str]
 ) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
     """Item columns under the input's index, background columns by position, and notes."""

@@ -1,13 +1,15 @@
 """Validated responses: what every analysis starts from."""
 
-from dataclasses import dataclass
+import itertools
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from bayesdif.data.covariates import Covariate
-from bayesdif.data.labels import Label
+from bayesdif.data.labels import Label, select
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,6 +46,11 @@ class Responses:
         """(group,): persons."""
         return np.bincount(self.group, minlength=len(self.groups))
 
+    @property
+    def baseline(self) -> int:
+        """The reference or, for methods that need one where there is none, the largest group."""
+        return int(self.sizes.argmax()) if self.reference is None else self.reference
+
     @cached_property
     def members(self) -> list[np.ndarray]:
         """Per group, the positions of its persons."""
@@ -63,6 +70,39 @@ class Responses:
         total, squares = np.bincount(self.group, relative), np.bincount(self.group, relative**2)
         # Rounded, so that a constant factor on the weights does not reach the last bits.
         return (relative * (total / squares)[self.group]).astype(np.float32).astype(float)
+
+    def scores(self) -> np.ndarray:
+        """(person, item): points or measurements; NaN where missing."""
+        scores = self.values.copy()
+        for i, points in enumerate(self.points):
+            if points and points[-1] >= len(points):
+                given = ~np.isnan(scores[:, i])
+                scores[given, i] = np.take(points, scores[given, i].astype(int))
+        return scores
+
+    def of_items(self, kept: np.ndarray) -> "Responses":
+        """With only the items of a mask. The others count as set aside."""
+        parts = {
+            name: tuple(itertools.compress(getattr(self, name), kept))
+            for name in ("items", "points", "lowest")
+        }
+        aside = (*self.set_aside, *itertools.compress(self.items, ~kept))
+        return replace(self, values=self.values[:, kept], set_aside=aside, **parts)
+
+    def of_persons(self, kept: np.ndarray) -> "Responses":
+        """With only some persons, by mask or position, for a method without covariates or clusters."""
+        weights = None if self.weights is None else self.weights[kept]
+        own = {name: getattr(self, name)[kept] for name in ("values", "group", "rows")}
+        return replace(self, weights=weights, **own)
+
+    def ungrouped(self) -> "Responses":
+        return replace(self, group=0 * self.group, groups=("all",), reference=0)
+
+    def chosen(self, names: Label | Iterable[Label]) -> np.ndarray:
+        """(item,): a mask from names and globs, which may name items that were set aside."""
+        names = [names] if isinstance(names, str | int | float) else names
+        found = select(names, [*self.items, *self.set_aside], "item")
+        return np.isin(np.arange(len(self.items)), found)
 
     def __repr__(self) -> str:
         sizes = ", ".join(f"{g} {n:,}" for g, n in zip(self.groups, self.sizes, strict=True))

@@ -101,6 +101,18 @@ def shift_information(items: Items, parameters: np.ndarray) -> np.ndarray:
     return items.in_item_order(parts)
 
 
+def expected_scores(items: Items, parameters: np.ndarray, trait: np.ndarray) -> np.ndarray:
+    """(..., item, node), in points. A continuous item's is its distance from its mean."""
+    tables = ((batch, batch.log_probabilities(parameters, trait)) for batch in items.batches)
+    return items.in_item_order([_curves(items, *each)[1] for each in tables], axis=-2)
+
+
+def log_odds(items: Items, parameters: np.ndarray, trait: np.ndarray) -> np.ndarray:
+    """(..., item, node): the mean over an item's splits, as in `effect`."""
+    tables = ((batch, batch.log_probabilities(parameters, trait)) for batch in items.batches)
+    return items.in_item_order([_curves(items, *each)[0].mean(axis=-2) for each in tables], axis=-2)
+
+
 def category_points(items: Items, batch: Batch) -> np.ndarray:
     """(item, category)."""
     return np.array([items.points[item] for item in batch.items])

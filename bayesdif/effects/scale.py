@@ -32,10 +32,10 @@ def _axes(model: Model, origin: Standardized) -> np.ndarray:
     """
     items = model.items
     if model.factors.has_target:
-        turn, parameters = np.linalg.inv(origin.root), origin.parameters
+        turn = np.linalg.inv(np.linalg.cholesky(origin.covariance))
     else:
         turn = np.eye(items.traits) / origin.sd[..., None]
-        parameters = origin.on_traits(items.predictors)
+    parameters = origin._replace(root=turn @ origin.root).on_traits(items.predictors)
     keying = model.keying[:, items.owner[: items.predictors]]
     agreement = (items.slopes(parameters) * keying).sum(axis=-1, keepdims=True)
     return np.where(agreement < 0, -turn, turn)

@@ -32,9 +32,16 @@ class Curvature(NamedTuple):
 
 
 def curvature(
-    model: Model, patterns: Patterns, cells: np.ndarray, grid: Grid, with_scores: bool = False
+    model: Model,
+    patterns: Patterns,
+    cells: np.ndarray,
+    grid: Grid,
+    with_scores: bool = False,
+    degree: int = 0,
 ) -> Curvature:
-    """At the parameters `cells`, (cell, parameter)."""
+    """At the parameters `cells`, (cell, parameter). A higher `degree` than usual is more exact."""
+    # The data may say little about a second trait, which leaves a small difference of large terms.
+    degree = degree or 2 * model.items.traits
     design = model.structure.unit_design
     units, columns, size = len(model.structure.membership), design.shape[1], cells.shape[1]
     gradient = np.zeros((units, columns, size))
@@ -48,7 +55,7 @@ def curvature(
         posterior = pattern_posteriors(model, patterns, cells, grid, positions)[1]
         features = patterns.features[positions].astype(float)
         expected = np.add.reduceat((posterior * counts[:, None]) @ features, first)
-        weights = _polynomial_weights(posterior, grid.nodes)[:, 1 - with_scores :]
+        weights = _polynomial_weights(posterior, grid.nodes, degree)[:, 1 - with_scores :]
         projected = np.empty((*weights.shape[:-1], size))
         x, row = design[present], 0
         for batch in model.items.batches:
@@ -85,15 +92,14 @@ def positive(information: np.ndarray) -> np.ndarray:
     return (vectors * np.abs(values)[:, None]) @ vectors.transpose(0, 2, 1)
 
 
-def _polynomial_weights(posterior: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+def _polynomial_weights(posterior: np.ndarray, nodes: np.ndarray, degree: int) -> np.ndarray:
     """The posterior times its orthonormal polynomials, the constant first.
 
-    (tile, node, pattern) to (tile, polynomial, pattern, node). The data may say little about a
-    second trait, which leaves the information a small difference that needs more of them.
+    (tile, node, pattern) to (tile, polynomial, pattern, node).
     """
     nodes, posterior = np.atleast_2d(nodes), posterior.transpose(0, 2, 1)
-    powers = itertools.product(range(2 * len(nodes) + 1), repeat=len(nodes))
-    powers = np.array([each for each in powers if sum(each) <= 2 * len(nodes)])
+    powers = itertools.product(range(degree + 1), repeat=len(nodes))
+    powers = np.array([each for each in powers if sum(each) <= degree])
     monomials = ((nodes / np.abs(nodes).max()) ** powers[..., None]).prod(axis=1)
     products = (monomials[:, None] * monomials).reshape(-1, nodes.shape[1])
     gram = (posterior @ products.T).reshape(*posterior.shape[:2], len(powers), -1)

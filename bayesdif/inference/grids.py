@@ -19,7 +19,13 @@ def extent(grid: Grid) -> tuple[int, float]:
     return len(np.unique(grid.nodes)), float(grid.nodes.max())
 
 
-def choose_grid(model: Model, patterns: Patterns, cells: np.ndarray, start: Grid | None) -> Grid:
+def choose_grid(
+    model: Model,
+    patterns: Patterns,
+    cells: np.ndarray,
+    start: Grid | None,
+    tolerance: float = TOLERANCE,
+) -> Grid:
     """Refine `start` until halving the step or widening the range changes nothing that matters."""
     # Posterior draws have steeper items than the mode, the more so in a small group.
     responses, steeper, sizes = model.responses, cells.copy(), np.empty(len(cells))
@@ -36,7 +42,7 @@ def choose_grid(model: Model, patterns: Patterns, cells: np.ndarray, start: Grid
         # Errors that cancel here need not cancel at the next draw, hence the second sum.
         error = first - second
         total, scatter = abs(patterns.count @ error), np.sqrt(patterns.count @ error**2)
-        return bool(total < TOLERANCE and 3 * scatter < TOLERANCE)
+        return bool(total < tolerance and 3 * scatter < tolerance)
 
     fewest, limit = (0, 4.75) if start is None else extent(start)
     choices = _SIZES if traits == 1 else _SIDES

@@ -38,13 +38,14 @@ def find_linkings(model: Model, factor: Factor, spike: np.ndarray) -> Linkings:
     """From the factor with every difference in the slab, and the spike's SDs."""
     structure = model.structure
     columns, width = structure.active.shape
-    ridges = list(_ridges(model))
+    centre = factor.draw(np.zeros(structure.size))
+    ridges = list(_ridges(model, centre))
     log_odds = np.zeros((len(ridges), columns, COUNT, width))
     concerned = np.array([structure.sparse & np.isin(np.arange(width), own) for own, _ in ridges])
     mean, covariance = term_moments(factor, structure)
     spans = [slice(term * width, (term + 1) * width) for term in range(structure.terms)]
     normals = [(mean[span], covariance[span, span]) for span in spans]
-    outer = factor.draw(np.zeros(structure.size))[: structure.outer_size]
+    outer = centre[: structure.outer_size]
     normals += zip(*moments(factor.blocks.lower, factor.blocks.centre(outer)), strict=True)
     for ridge, (_, handle) in enumerate(ridges):
         for column, (mean, covariance) in enumerate(normals):
@@ -56,29 +57,36 @@ def find_linkings(model: Model, factor: Factor, spike: np.ndarray) -> Linkings:
     return Linkings(log_odds, offset, concerned)
 
 
-def _ridges(model: Model) -> Iterator[tuple[np.ndarray, int]]:
-    """The coefficients of the differences that each ridge moves, and that of its mean or SD."""
+def _ridges(model: Model, centre: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The coefficients that each ridge moves, and the weights of a sum that measures it."""
     items, structure = model.items, model.structure
     free, first = structure.may_differ > 0, -structure.traits.width
+    axes = np.eye(structure.active.shape[1])
     on_trait = np.arange(len(free)) // items.predictors
     for k, measured in enumerate(model.factors.pattern):
         shifts = (items.roles == "location") & measured[items.owner]
-        yield structure.difference[free & shifts], first + k
-        yield structure.difference[free & (on_trait == k)], first + items.traits + k
+        yield structure.difference[free & shifts], axes[first + k]
+        if k and structure.searched is not None:
+            # Another set of items as the target's moves all the nuisance loadings together.
+            on_target = np.roll(structure.common(*structure.split(centre)), items.predictors)
+            yield np.flatnonzero(structure.searched.any(axis=1)), structure.searched @ on_target
+        else:
+            yield structure.difference[free & (on_trait == k)], axes[first + items.traits + k]
 
 
 def _along_ridge(
     mean: np.ndarray,
     covariance: np.ndarray,
     own: np.ndarray,
-    handle: int,
+    handle: np.ndarray,
     spike: np.ndarray,
     slab: np.ndarray,
     share_prior: np.ndarray,
 ) -> np.ndarray:
     """(linking, difference) log-odds, taking the items as independent given the linking."""
-    drift = covariance[own, handle] / np.sqrt(covariance[handle, handle])
-    precision = np.diag(np.linalg.inv(covariance[np.ix_(own, own)] - np.outer(drift, drift)))
+    drift = covariance[own] @ handle / np.sqrt(handle @ covariance @ handle)
+    beside = covariance[np.ix_(own, own)] - np.outer(drift, drift)
+    precision = np.diag(np.linalg.pinv(beside, 1e-10, hermitian=True))
     # Take the slab back out, to leave what the data alone say.
     variance = 1 / np.maximum(precision - slab**-2, 1e-3)
     reach = 2 * np.sqrt(len(own))

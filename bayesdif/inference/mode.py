@@ -64,7 +64,7 @@ class Mode(NamedTuple):
 
 def find_mode(model: Model) -> tuple[Mode, Expansion]:
     """The mode, on a grid that is verified there, and the expansion around it."""
-    position, patterns = _start(model), collapse(model, model.samples_traits)
+    position, patterns = rough_position(model), collapse(model, model.samples_traits)
     if model.samples_traits:
         return climb(Mode(model, patterns, None, position))
     cells = model.structure.cell_parameters(*model.structure.split(position))
@@ -110,7 +110,7 @@ def climb(mode: Mode) -> tuple[Mode, Expansion]:
     return mode, expansion
 
 
-def _start(model: Model) -> np.ndarray:
+def rough_position(model: Model) -> np.ndarray:
     """Items from their proportions and item-rest correlations; groups alike."""
     responses, items, structure = model.responses, model.items, model.structure
     loading = rough_loadings(responses, model.factors).T

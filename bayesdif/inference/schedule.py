@@ -74,12 +74,12 @@ def schedule(
     )
     columns, width = structure.active.shape
     uniform = generator.random((most, columns, width))
-    ridge = (generator.random(most) < 0.3) + 2 * generator.integers(
-        structure.traits.count, size=most
-    )
+    often = np.tile([0.7, 0.3], structure.traits.count) * linkings.concerned.any(axis=(1, 2)) + 1e-9
+    ridge = generator.choice(len(often), most, p=often / often.sum())
     linking = generator.integers(COUNT, size=(most, columns))
     # Terms are accepted together, so only one of them jumps at a time.
-    jumps = np.arange(columns) == generator.integers(max(structure.terms, 1), size=(most, 1))
+    merit = generator.random((most, columns)) + linkings.concerned[ridge].any(axis=-1)
+    jumps = np.arange(columns) == merit[:, : max(structure.terms, 1)].argmax(axis=1, keepdims=True)
     jumps = (jumps | (level == 1)[:, None]) & (change == JUMP)[:, None]
     spike_step = generator.normal(0, spike_scale, (most, len(spike_scale)))
     spike_step *= np.exp(generator.uniform(-0.7, 0.7, (most, 1)))

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesdif.data.audit import require_linked
-from bayesdif.data.labels import select
 from bayesdif.data.responses import Responses
 from bayesdif.errors import DataError
 from bayesdif.model.differences import lay_out_differences
@@ -119,11 +118,10 @@ def _anchors(responses: Responses, spec: Spec) -> np.ndarray:
         return np.ones(count, dtype=bool)
     if spec.anchors == ("average",):
         return np.zeros(count, dtype=bool)
-    chosen = select(spec.anchors, [*responses.items, *responses.set_aside], "item")
-    anchors = np.isin(np.arange(count), chosen)
-    if chosen and not anchors.any():
+    anchors = responses.chosen(spec.anchors)
+    if spec.anchors and not anchors.any():
         raise DataError("Every anchor is constant or unanswered. Choose others, or drop anchors=.")
-    if chosen:
+    if spec.anchors:
         require_linked(responses.groups, responses.answered[:, anchors] > 0, "anchor item")
     return anchors
 

@@ -10,7 +10,6 @@ from pydantic import BeforeValidator, model_validator
 
 from bayesdif.data import limits
 from bayesdif.data.audit import require_linked
-from bayesdif.data.labels import select
 from bayesdif.data.options import DataOptions, Name, Names, one_of
 from bayesdif.data.responses import Responses
 from bayesdif.errors import DataError, listing
@@ -83,18 +82,16 @@ def find_factors(responses: Responses, options: FactorOptions) -> Factors:
     count = len(responses.items)
     everything = np.ones(count, dtype=bool)
 
-    def chosen(names: tuple[str, ...]) -> np.ndarray:
-        found = select(names, [*responses.items, *responses.set_aside], "item")
-        return np.isin(np.arange(count), found)
-
     if options.nuisance == FIND:
         _require_enough_to_explore(count, 2)
         return Factors(("target", "nuisance"), "bifactor", np.ones((2, count), dtype=bool), True)
     if options.nuisance:
-        sets = {"target": everything, "nuisance": chosen(options.nuisance)}
+        sets = {"target": everything, "nuisance": responses.chosen(options.nuisance)}
         factors = Factors(tuple(sets), "bifactor", np.array(list(sets.values())))
     elif isinstance(options.factors, dict):
-        factors = _named({k: chosen(v) for k, v in options.factors.items()}, options.structure)
+        factors = _named(
+            {k: responses.chosen(v) for k, v in options.factors.items()}, options.structure
+        )
     elif options.factors > 1:
         _require_enough_to_explore(count, options.factors)
         names = tuple(f"F{k + 1}" for k in range(options.factors))

@@ -15,7 +15,7 @@ from bayesdif.errors import DataError
 from bayesdif.model.arrays import Array, namespace, pytree, static, take
 from bayesdif.model.families import FAMILIES, continuous
 from bayesdif.model.families.base import LINKS, Family
-from bayesdif.model.spec import Spec
+from bayesdif.model.spec import ItemOptions
 
 
 @pytree
@@ -169,7 +169,7 @@ class Items:
         return np.concatenate(parts, axis=axis).take(order, axis=axis)
 
 
-def lay_out_items(responses: Responses, spec: Spec, traits: int) -> Items:
+def lay_out_items(responses: Responses, spec: ItemOptions, traits: int) -> Items:
     """Give each item its family and link, and its places in the parameter vector."""
     kinds = _kinds(responses, spec)
     widths = [k - 1 if FAMILIES[name].slopes == "per step" else 1 for name, _, k in kinds]
@@ -221,7 +221,7 @@ def _measurement_scale(responses: Responses, item: int) -> tuple[float, float, f
     return values.mean(), values.std(), within
 
 
-def _kinds(responses: Responses, spec: Spec) -> list[tuple[str, str, int]]:
+def _kinds(responses: Responses, spec: ItemOptions) -> list[tuple[str, str, int]]:
     """Each item's family, link and number of table rows."""
     known = [*responses.items, *responses.set_aside]
     families, links = per_name(spec.family, known, "item"), per_name(spec.link, known, "item")

@@ -16,9 +16,9 @@ import numpy as np
 from bayesdif.data import limits
 from bayesdif.data.covariates import Covariate, parse_terms
 from bayesdif.data.labels import Label
+from bayesdif.data.options import DataOptions
 from bayesdif.data.responses import Responses
 from bayesdif.errors import DataError, counted
-from bayesdif.model.spec import Spec
 
 _MOST_EXACT_VALUES = 100
 _STEPS_PER_SD = 16
@@ -71,10 +71,10 @@ class Population:
         return np.column_stack([np.ones(len(self.design)), self.design[:, : self.dense]])
 
 
-def design_population(responses: Responses, spec: Spec) -> Population:
+def design_population(responses: Responses, spec: DataOptions) -> Population:
     """Build the design, refusing terms that others already determine."""
     notes: list[str] = []
-    terms = _covariate_terms(responses, spec, notes)
+    terms = covariate_terms(responses, spec, notes)
     groups, base = len(responses.groups), int(responses.sizes.argmax())
     values = np.column_stack([responses.group, *(term.values for term in terms)])
     if terms:
@@ -111,7 +111,8 @@ def design_population(responses: Responses, spec: Spec) -> Population:
     )
 
 
-def _covariate_terms(responses: Responses, spec: Spec, notes: list[str]) -> list[Term]:
+def covariate_terms(responses: Responses, spec: DataOptions, notes: list[str]) -> list[Term]:
+    """Main effects, interactions, and a term for each pattern of missing values."""
     wanted = parse_terms(spec.covariates)[0]
     main = {each.name: _main_effects(each, responses, notes) for each in responses.covariates}
     terms = [term for effects in main.values() for term in effects]

@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from bayesdif.data.files import read_table
 from bayesdif.data.labels import Label, find, per_name, plain
-from bayesdif.data.options import Names, one_of
+from bayesdif.data.options import DataOptions, Names, one_of
 from bayesdif.errors import DataError
 from bayesdif.model.factors import FactorOptions
 from bayesdif.model.families import FAMILIES
@@ -40,11 +40,16 @@ def _as_features(value: Any) -> Any:
     }
 
 
-class Spec(FactorOptions):
-    """Everything that decides a fit. `bayesdif.fit` describes the options."""
+class ItemOptions(DataOptions):
+    """The items' response functions."""
 
     family: Annotated[str | dict[str, str], one_of(list(FAMILIES))] | None = None
     link: Annotated[str | dict[str, str], one_of(list(LINKS))] = "logit"
+
+
+class Spec(FactorOptions, ItemOptions):
+    """Everything that decides a fit. `bayesdif.fit` describes the options."""
+
     anchors: Names = ()
     differ: Annotated[Names, one_of(DIFFERENCES)] = DIFFERENCES[:4]
     item_features: Annotated[dict[str, dict[str, Label]], BeforeValidator(_as_features)] = Field(

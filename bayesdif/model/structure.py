@@ -137,6 +137,14 @@ class Structure:
             differences = differences + moved @ self.features
         slopes, locations, shapes = unpack(self.common(shared, coefficients)[..., None, :], *shape)
         tilts, shifts, reshaping = unpack(differences, *shape)
+        if self.searched is not None:
+            # z keeps to the loadings' principal axes. Taking another set of items to define the
+            # target then only adds a multiple of the first loadings to the second: a straight ridge.
+            lean = (slopes[..., 0, :] * slopes[..., 1, :]).sum(axis=-1) / (
+                slopes[..., 0, :] ** 2
+            ).sum(axis=-1)
+            shear = np.eye(2) - lean[..., None, None] * np.eye(2, k=1)
+            mean, root = (shear @ mean[..., None])[..., 0], shear @ root
         own = slopes + tilts * (root**2).sum(axis=-1, keepdims=True) ** -0.5
         parts = [
             (own[..., None, :] * root[..., None]).sum(axis=-3).reshape(*shifts.shape[:-1], -1),

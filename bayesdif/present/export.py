@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -29,6 +29,17 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
+def as_table(result: Any) -> pd.DataFrame:
+    """A classical method's main table, with its row labels as columns."""
+    if not isinstance(result, pd.DataFrame):
+        result = (
+            result.loadings.rename_axis("item")
+            if hasattr(result, "loadings")
+            else result.parameters()
+        )
+    return pd.DataFrame(result).reset_index(drop=result.index.names == [None])
+
+
 def write_csv(table: pd.DataFrame, path: Path) -> None:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
 
@@ -38,14 +49,16 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
         )
 
     texts = [name for name, kind in table.dtypes.items() if not pd.api.types.is_numeric_dtype(kind)]
-    safe = table.assign(**{str(name): table[name].map(as_text) for name in texts})
+    safe = table.assign(**{str(name): table[name].map(as_text) for name in texts}).rename(
+        columns=as_text
+    )
     with replacing(path) as temporary:
         safe.to_csv(temporary, index=False, sep="\t" if ".tsv" in path.suffixes else ",")
 
 
-def require_writable(folder: Path, source: Path) -> None:
+def require_writable(folder: Path, source: Path, names: Iterable[str] = _RESULTS) -> None:
     """Find out before a long fit that its results could not be kept, or would replace its data."""
-    if source.resolve() in [(folder / name).resolve() for name in _RESULTS]:
+    if source.resolve() in [(folder / name).resolve() for name in names]:
         raise DataError(f"The results would overwrite {source}. Choose another --out.")
     existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not (existing.is_dir() and os.access(existing, os.W_OK)):

@@ -1,0 +1,109 @@
+"""The usual methods side by side."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesdif import classical
+from bayesdif.classical.matching import Matching
+from bayesdif.classical.options import refuse_unused, require_choice
+from bayesdif.classical.report import Report
+from bayesdif.data.intake import Table
+from bayesdif.data.labels import Label
+from bayesdif.errors import DataError
+
+_BY_SCORE = (
+    "mantel_haenszel",
+    "mantel",
+    "generalized_mh",
+    "standardization",
+    "loglinear",
+    "logistic",
+    "discriminant",
+    "sibtest",
+    "delta_plot",
+)
+_BY_MODEL = ("likelihood_ratio", "lord", "raju")
+
+
+def compare(
+    data: Table,
+    items: Any = None,
+    group: Label | None = None,
+    reference: Label | None = None,
+    *,
+    fit: Any = None,
+    methods: Sequence[str] | None = None,
+    **options: Any,
+) -> Report:
+    """A row per item, with each method's `effect`, `p` and `flagged`, and the number of `flags`.
+
+    A `fit` of the same data adds its `effect`, `p_dif` and `verdict`, and lends its items, group
+    and reference. Where a method has a row for each of several groups, the one with the smallest p
+    is shown. The effects have one sign, but each its own unit.
+    """
+    refuse_unused(options, ("match", "strata", "covariates"))
+    given = {"items": items, "group": group, "reference": reference}
+    if fit is not None:
+        lent = {
+            "items": fit.spec.wanted_items,
+            "group": fit.spec.group,
+            "reference": fit.spec.reference,
+        }
+        given = {name: lent[name] if value is None else value for name, value in given.items()}
+    of_models = {name: options.pop(name) for name in ("family", "link") if name in options}
+    matching = Matching(data, given | options)
+    responses, notes = matching.responses, []
+    first = "mantel_haenszel" if (matching.top == 1).all() else "mantel"
+    methods = (
+        [first, "standardization", "logistic", "sibtest", "likelihood_ratio", "lord"]
+        if methods is None
+        else methods
+    )
+    frame = pd.DataFrame(index=pd.Index(responses.items, name="item"))
+    for name in (
+        str(each).replace("-", "_") for each in ([methods] if isinstance(methods, str) else methods)
+    ):
+        require_choice("method", name, _BY_SCORE + _BY_MODEL)
+        own = (
+            {k: v for k, v in options.items() if k != "incomplete"} | of_models
+            if name in _BY_MODEL
+            else options
+        )
+        try:
+            found = getattr(classical, name)(data, **given, **own)
+        except DataError as error:
+            notes.append(f"{name} could not be run: {error}")
+            continue
+        rows = found.sort_values("p", kind="stable").drop_duplicates("item").set_index("item")
+        frame = frame.join(rows[["effect", "p"]].add_prefix(f"{name}_"))
+        frame[f"{name}_flagged"] = frame.index.isin(found.loc[found["flagged"], "item"])
+        notes += [f"{name}: {note}" for note in found.notes if note not in responses.notes]
+    frame["flags"] = frame.filter(like="_flagged").sum(axis=1)
+    if fit is not None:
+        audit = fit.audit
+        same = (audit.items, audit.groups, audit.reference) == (
+            responses.items,
+            responses.groups,
+            responses.reference,
+        )
+        if not (
+            same
+            and np.array_equal(audit.answered, responses.answered)
+            and np.array_equal(*(np.nansum(each.values, axis=0) for each in (audit, responses)))
+        ):
+            raise DataError(
+                "The fit has other data, items, groups or reference. Give compare the same."
+            )
+        dif = fit.dif()
+        dif = dif.loc[dif["group"].isin(audit.groups)].sort_values(
+            "p_dif", ascending=False, kind="stable"
+        )
+        frame = frame.join(
+            dif.drop_duplicates("item").set_index("item")[
+                ["effect", "p_dif", "verdict", "converged"]
+            ]
+        )
+    return Report.of(frame.reset_index(), [*responses.notes, *notes])

@@ -1,0 +1,140 @@
+"""From a test's statistics to the table of flags: multiplicity and purification."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from scipy.special import chdtrc
+
+from bayesdif.classical.options import Flagging
+from bayesdif.classical.report import Report
+from bayesdif.data.labels import Label
+from bayesdif.data.responses import Responses
+from bayesdif.effects.columns import Columns, labels, table
+from bayesdif.errors import DataError, counted, listing
+
+Test = Callable[[np.ndarray], Columns]
+"""From a mask of the anchor items to columns (item,) or (contrast, item).
+
+They hold `statistic`, `df`, `effect` and `note`, and may hold `p`, and `matters` if a flag needs
+more than significance. A statistic is NaN where there is no test.
+"""
+_FIRST = ("item", "group", "versus", "n", "statistic", "df", "p", "p_adjusted", "effect")
+
+
+def chi_square_p(statistic: np.ndarray, df: Any) -> np.ndarray:
+    return chdtrc(np.where(np.asarray(df) > 0, df, np.nan), np.maximum(statistic, 0))
+
+
+def with_interval(effect: np.ndarray, se: np.ndarray) -> Columns:
+    ends = {"effect_low": effect - 1.959964 * se, "effect_high": effect + 1.959964 * se}
+    return {"effect": effect, **ends, "se": se}
+
+
+def adjusted(p: np.ndarray, method: str) -> np.ndarray:
+    """Over all the tests that could be made."""
+    flat, result = p.ravel(), np.full(p.size, np.nan)
+    order = np.argsort(flat)[: np.count_nonzero(~np.isnan(flat))]
+    ordered, count = flat[order], len(order)
+    if method == "holm":
+        ordered = np.maximum.accumulate(ordered * (count - np.arange(count)))
+    elif method == "bh":
+        ordered = np.minimum.accumulate((ordered * count / (1 + np.arange(count)))[::-1])[::-1]
+    result[order] = np.minimum(ordered * (count if method == "bonferroni" else 1), 1)
+    return result.reshape(p.shape)
+
+
+def flag(columns: Columns, options: Flagging) -> Columns:
+    """Add `p`, `p_adjusted` and `flagged`, and put the usual columns first."""
+    columns = dict(columns)
+    p = columns.pop("p") if "p" in columns else chi_square_p(columns["statistic"], columns["df"])
+    corrected = adjusted(p, options.adjust)
+    columns |= {"p": p, "p_adjusted": corrected}
+    columns |= {name: np.where(np.isnan(p), np.nan, columns[name]) for name in ("statistic", "df")}
+    columns["flagged"] = (corrected < options.alpha) & columns.pop("matters", True)
+    columns["note"] = columns.pop("note")
+    return {name: columns[name] for name in _FIRST if name in columns} | columns
+
+
+def report(
+    columns: Columns,
+    items: Sequence[Label],
+    options: Flagging,
+    notes: Iterable[str],
+    history: dict[str, Any] | None = None,
+) -> Report:
+    frame = table({"item": labels(items)} | columns)
+    adjustment = f" after the {options.adjust} adjustment" * (options.adjust != "none")
+    rule = [f"Flags need p under {options.alpha:g}{adjustment}."] * (options.alpha < 1)
+    said = [*rule, *(history or {}).get("notes", ())]
+    if untested := int(frame["p"].isna().sum()):
+        said.append(f"{counted(untested, 'row')} could not be tested; the column note says why.")
+    made = Report.of(frame, [*said, *notes])
+    made.attrs |= {name: value for name, value in (history or {}).items() if name != "notes"}
+    return made
+
+
+def purify(
+    test: Test, responses: Responses, options: Flagging
+) -> tuple[Columns, np.ndarray, dict[str, Any]]:
+    """Test on the anchors or, without any, on the items that are not flagged, until that settles.
+
+    Gives the last round's flagged columns, its anchors, and a record of the rounds.
+    """
+    items = labels(responses.items)
+    anchors = np.ones(len(items), dtype=bool)
+    if options.anchors and options.anchors != ("all",):
+        if not (anchors := responses.chosen(options.anchors)).any():
+            raise DataError(
+                "Every anchor is constant or unanswered. Choose others, or drop anchors=."
+            )
+    tried, flags, cycle, capped, outcome = [anchors], [], [], False, "off"
+    while True:
+        with np.errstate(all="ignore"):
+            columns = flag(test(anchors), options)
+        flags.append(list(items[np.atleast_2d(columns["flagged"]).any(axis=0)]))
+        if options.anchors or not options.purify or cycle:
+            break
+        following, capped = _unflagged(columns)
+        again = [k for k, earlier in enumerate(tried) if (earlier == following).all()]
+        if again == [len(tried) - 1] or len(tried) > options.rounds:
+            outcome = "settled" if again == [len(tried) - 1] else "stopped"
+            break
+        if again:
+            cycle, outcome = tried[again[0] :], "cycle"
+            following = np.all(cycle, axis=0) if np.all(cycle, axis=0).any() else following
+        tried.append(anchors := following)
+    rounds, left_out = counted(len(tried) - 1, "round"), listing(items[~anchors], 12) or "none"
+    notes = {
+        "off": f"The anchors are {'all items' if anchors.all() else listing(items[anchors], 12)}.",
+        "settled": f"Purification settled after {rounds}. Left out of the anchors: {left_out}.",
+        "stopped": f"Purification did NOT settle in {rounds}; raise rounds=. Left out: {left_out}.",
+        "cycle": f"Purification ran into a cycle of {len(cycle)} rounds. Left out of the anchors, "
+        f"as flagged in any of them: {left_out}.",
+    }
+    history = {"purification": outcome, "flagged_by_round": flags, "anchors": list(items[anchors])}
+    caveat = ["Most items are flagged, so only the clearest half were left out of the anchors."]
+    return columns, anchors, history | {"notes": [notes[outcome], *caveat * capped]}
+
+
+def _unflagged(columns: Columns) -> tuple[np.ndarray, bool]:
+    """Half of the items always stay: matching on a few would itself produce DIF."""
+    flagged = np.atleast_2d(columns["flagged"])
+    strength = np.where(flagged, columns["statistic"] / columns["df"], 0).max(axis=0)
+    flagged, most = flagged.any(axis=0), len(strength) // 2
+    clearest = np.isin(np.arange(len(strength)), np.argsort(-strength, kind="stable")[:most])
+    return ~(flagged & clearest), bool(flagged.sum() > most)
+
+
+def against_reference(responses: Responses) -> tuple[np.ndarray, Columns]:
+    """The focal groups, and the columns that name them in a table of (contrast, item)."""
+    focal = np.delete(np.arange(len(responses.groups)), responses.baseline)
+    names = labels(responses.groups)
+    return focal, {"group": names[focal, None], "versus": names[[responses.baseline], None]}
+
+
+def all_groups(responses: Responses) -> Columns:
+    """The same columns for a test of all groups at once."""
+    if len(responses.groups) == 2:
+        return {name: values[0] for name, values in against_reference(responses)[1].items()}
+    return {"group": labels(["all"]), "versus": labels(["one another"])}

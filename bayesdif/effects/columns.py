@@ -1,0 +1,31 @@
+"""Arrays and draws as the columns of a table. Intervals are central and 95%."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+Columns = dict[str, Any]
+
+
+def interval(name: str, draws: np.ndarray, median: bool = False) -> Columns:
+    """The posterior mean and interval of (draw, ...)."""
+    low, middle, high = np.quantile(draws, [0.025, 0.5, 0.975], axis=0)
+    return {
+        name: middle if median else draws.mean(axis=0),
+        f"{name}_low": low,
+        f"{name}_high": high,
+    }
+
+
+def table(columns: Columns) -> pd.DataFrame:
+    """A row for each entry of columns that broadcast against one another."""
+    arrays = np.broadcast_arrays(*columns.values())
+    return pd.DataFrame(
+        {k: v.ravel() for k, v in zip(columns, arrays, strict=True)}
+    ).infer_objects()
+
+
+def labels(values: Any) -> np.ndarray:
+    """Labels as an array that keeps their types."""
+    return np.array(list(values), dtype=object)
