@@ -1,6 +1,7 @@
 """What bayesdif raises and warns, and the phrasing that its messages share."""
 
 from collections.abc import Iterable
+from typing import SupportsInt
 
 
 class DataError(ValueError):
@@ -18,6 +19,6 @@ def listing(values: Iterable[object], most: int = 8) -> str:
     return ", ".join(texts[:most]) + (f" and {rest} more" if rest > 0 else "")
 
 
-def counted(count: int, noun: str) -> str:
+def counted(count: SupportsInt, noun: str) -> str:
     """'1 row', '2,000 rows'."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    return f"{int(count):,} {noun}{'' if count == 1 else 's'}"

@@ -10,6 +10,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from pathlib import Path
 from typing import Any
@@ -17,15 +18,23 @@ from typing import Any
 PEERS = Path(__file__).parent / "peers"
 
 
-def command(*arguments: object, environment: dict[str, str] | None = None) -> dict[str, float]:
+def command(
+    *arguments: object, environment: dict[str, str] | None = None, patience: float = 86_400
+) -> dict[str, float]:
     """Whole-process wall and CPU seconds and peak GB, and what it prints last if that is JSON."""
     with tempfile.TemporaryFile("w+") as output:
         start = time.perf_counter()
         process = subprocess.Popen(
             list(map(str, arguments)), stdout=output, env=os.environ | (environment or {})
         )
-        _, status, usage = os.wait4(process.pid, 0)
-        wall = time.perf_counter() - start
+        timer = threading.Timer(patience, process.kill)
+        timer.start()
+        try:
+            _, status, usage = os.wait4(process.pid, 0)
+        finally:
+            timer.cancel()
+        if (wall := time.perf_counter() - start) >= patience:
+            raise subprocess.TimeoutExpired(str(arguments), patience)
         if status:
             raise RuntimeError(f"{arguments} ended with status {status}")
         output.seek(0)

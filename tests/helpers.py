@@ -85,6 +85,8 @@ def disagreement(first, second):
             for v in (variable, second.draws["posterior"][name])
         ]
         varies = np.ptp(both[0], axis=(0, 1)) > 1e-9
+        if not varies.any():
+            continue
         both = [draws[..., varies].transpose(2, 0, 1) for draws in both]
         centre = np.median(both[0], axis=(1, 2), keepdims=True)
         for pair in (both, [np.abs(draws - centre) for draws in both]):
@@ -114,5 +116,12 @@ def r_data(name):
 def assert_columns(found, expected, names, rows=slice(None), **tolerance):
     """`names` maps our columns to R's; a leading minus turns R's sign."""
     for ours, theirs in names.items():
-        values = np.array(expected[theirs.lstrip("-")], dtype=float) * (-1 if theirs[0] == "-" else 1)
-        np.testing.assert_allclose(np.asarray(found[ours], dtype=float)[rows], values[rows], err_msg=ours, **tolerance or {"rtol": 1e-6, "atol": 1e-6})
+        values = np.array(expected[theirs.lstrip("-")], dtype=float) * (
+            -1 if theirs[0] == "-" else 1
+        )
+        np.testing.assert_allclose(
+            np.asarray(found[ours], dtype=float)[rows],
+            values[rows],
+            err_msg=ours,
+            **tolerance or {"rtol": 1e-6, "atol": 1e-6},
+        )

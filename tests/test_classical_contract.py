@@ -1,4 +1,4 @@
-"""What all classical methods share: the table, the sign, flags, and their conduct with bad input."""
+"""What all classical methods share: the table, the sign, flags, and conduct with bad input."""
 
 import subprocess
 import sys
@@ -17,7 +17,17 @@ from bayesdif.classical import flagging
 from bayesdif.classical.options import Flagging
 from bayesdif.cli import app
 
-BY_SCORE = ["mantel_haenszel", "mantel", "generalized_mh", "standardization", "loglinear", "logistic", "discriminant", "sibtest", "delta_plot"]
+BY_SCORE = [
+    "mantel_haenszel",
+    "mantel",
+    "generalized_mh",
+    "standardization",
+    "loglinear",
+    "logistic",
+    "discriminant",
+    "sibtest",
+    "delta_plot",
+]
 BY_MODEL = ["likelihood_ratio", "lord", "draba", "raju", "linn_harnisch", "hulin_drasgow_komocar"]
 
 
@@ -44,7 +54,12 @@ def test_an_item_that_cannot_be_tested_says_so_and_spares_the_others(method, one
     frame = one_item.assign(I13=one_item["I13"].mask(focal), I14=one_item["I14"].mask(focal, 1))
     found = run(method, frame).set_index("item")
     lost = found.loc["I13"]
-    assert np.isnan(lost["p"]) and lost["note"] and not lost["flagged"] and lost.get("ets_class", "") == ""
+    assert (
+        np.isnan(lost["p"])
+        and lost["note"]
+        and not lost["flagged"]
+        and lost.get("ets_class", "") == ""
+    )
     assert found["p"][:12].notna().all() and found["flagged"]["I01"]
     assert found["flagged"]["I14"] or found["note"]["I14"]
     if method in ("mantel_haenszel", "logistic", "likelihood_ratio", "lord"):
@@ -53,8 +68,12 @@ def test_an_item_that_cannot_be_tested_says_so_and_spares_the_others(method, one
 
 @pytest.mark.parametrize("method", BY_SCORE + BY_MODEL)
 def test_three_groups_and_weights(method):
-    frame = bd.simulate([500] * 3, 12, dif={"I01": [0, 1.5]}, family="rasch", seed=2).assign(weight=1 + np.arange(1500) % 3)
-    found, scaled = (run(method, frame.assign(weight=frame["weight"] * k), weights="weight") for k in (1, 700))
+    frame = bd.simulate([500] * 3, 12, dif={"I01": [0, 1.5]}, family="rasch", seed=2).assign(
+        weight=1 + np.arange(1500) % 3
+    )
+    found, scaled = (
+        run(method, frame.assign(weight=frame["weight"] * k), weights="weight") for k in (1, 700)
+    )
     assert found.loc[found["p"].idxmin(), "item"] == "I01"
     np.testing.assert_allclose(found["statistic"], scaled["statistic"], rtol=1e-6)
 
@@ -62,7 +81,11 @@ def test_three_groups_and_weights(method):
 @pytest.mark.parametrize("method", ["mantel_haenszel", "logistic", "sibtest"])
 def test_a_missing_response_is_not_a_wrong_one(method):
     frame = bd.simulate(3000, 20, dif=0, family="rasch", seed=3)
-    skipped = (np.random.default_rng(0).random((6000, 20)) < 0.25) & (frame[["group"]] == "G2").to_numpy() & (np.arange(20) >= 10)
+    skipped = (
+        (np.random.default_rng(0).random((6000, 20)) < 0.25)
+        & (frame[["group"]] == "G2").to_numpy()
+        & (np.arange(20) >= 10)
+    )
     frame = frame[["group"]].join(frame.filter(like="I").mask(skipped))
     found = run(method, frame, adjust="holm")
     assert found["p"].notna().all() and not found["flagged"].any() and "Prorated" in repr(found)
@@ -75,7 +98,11 @@ def test_adjustments(values):
     p = np.array(values)
     known = p[made := ~np.isnan(p)]
     holm = [max((known >= low).sum() * low for low in known[known <= each]) for each in known]
-    for method, expected in (("holm", holm), ("bh", stats.false_discovery_control(known)), ("bonferroni", known * made.sum())):
+    for method, expected in (
+        ("holm", holm),
+        ("bh", stats.false_discovery_control(known)),
+        ("bonferroni", known * made.sum()),
+    ):
         found = flagging.adjusted(p, method)
         np.testing.assert_allclose(found[made], np.minimum(expected, 1))
         assert np.isnan(found[~made]).all()
@@ -86,7 +113,12 @@ def test_purification_reports_cycles_and_its_cap_and_keeps_half_the_items(one_it
 
     def outcome(flagged, **options):
         def test(anchors):
-            return {"statistic": 20.0 * np.isin(np.arange(14), flagged(anchors)), "df": 1, "effect": 0, "note": ""}
+            return {
+                "statistic": 20.0 * np.isin(np.arange(14), flagged(anchors)),
+                "df": 1,
+                "effect": 0,
+                "note": "",
+            }
 
         _, anchors, history = flagging.purify(test, responses, Flagging(**options))
         return history["purification"], list(np.flatnonzero(~anchors))
@@ -116,7 +148,9 @@ def test_bad_options_are_named(method, options, message, one_item):
 
 def test_compare_sets_a_fit_beside_the_methods(planted, planted_fit, one_item):
     found = classical.compare(planted, fit=planted_fit).set_index("item")
-    assert list(found["verdict"]) == list(planted_fit.dif()["verdict"]) and found["flags"]["I01"] == 6
+    assert (
+        list(found["verdict"]) == list(planted_fit.dif()["verdict"]) and found["flags"]["I01"] == 6
+    )
     assert (found.filter(like="effect").loc["I03"] > 0).all()
     with pytest.raises(bd.DataError, match="other data"):
         classical.compare(one_item, fit=planted_fit, methods=["mantel"])
@@ -128,7 +162,8 @@ def test_the_command_needs_no_jax_for_observed_scores(one_item, tmp_path):
 import sys
 from bayesdif.cli import app
 for method in {[*BY_SCORE, "distractors", "invariance"]}:
-    app(["classical", {str(data)!r}, "--group", "group", "--method", method, "--out", {str(tmp_path)!r}], standalone_mode=False)
+    flags = "--group", "group", "--method", method, "--out", {str(tmp_path)!r}
+    app(["classical", {str(data)!r}, *flags], standalone_mode=False)
 assert "jax" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
@@ -150,6 +185,14 @@ assert "jax" not in sys.modules
 )
 def test_the_command_passes_options(words, one_item, tmp_path):
     one_item.to_csv(data := tmp_path / "data.csv", index=False)
-    arguments = ["classical", str(data), "--group", "group", "--out", str(tmp_path / "table.csv"), "--method"]
+    arguments = [
+        "classical",
+        str(data),
+        "--group",
+        "group",
+        "--out",
+        str(tmp_path / "table.csv"),
+        "--method",
+    ]
     assert CliRunner().invoke(app, arguments + words.split(), catch_exceptions=False).exit_code == 0
     assert "item" in pd.read_csv(tmp_path / "table.csv").columns

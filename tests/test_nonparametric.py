@@ -20,7 +20,10 @@ def one_trait():
 
 @pytest.mark.parametrize("method", ["bootstrap", "stout"])
 def test_dimtest_finds_a_second_trait_and_no_other(method, one_trait, two_traits):
-    one, two = (classical.dimtest(frame, group="group", method=method, seed=1) for frame in (one_trait, two_traits))
+    one, two = (
+        classical.dimtest(frame, group="group", method=method, seed=1)
+        for frame in (one_trait, two_traits)
+    )
     assert two["flagged"].all() and (one["p"] > 0.01).all()
     assert set(two["subtest"]) == {"I19, I20, I21, I22, I23, I24"}
 
@@ -33,13 +36,18 @@ def test_dimtests_terms_by_hand():
 
 def test_conditional_association(one_trait):
     assert not classical.conditional_association(one_trait, group="group")["flagged"].any()
-    frame = one_trait.filter(like="I0").assign(I02=lambda t: t["I02"].where((t["I01"] == 0) | (t.index % 2 == 0), 0))
+    frame = one_trait.filter(like="I0").assign(
+        I02=lambda t: t["I02"].where((t["I01"] == 0) | (t.index % 2 == 0), 0)
+    )
     found = classical.conditional_association(frame)
     assert list(found.query("flagged")[["item", "other"]].sum(axis=1)) == ["I01I02"]
     rest = frame.iloc[:, 2:].sum(axis=1)
     same = classical.mantel(frame.assign(rest=rest), ["I02", "I03"], "I01", 0, match="rest")
     assert found["statistic"][0] == pytest.approx(same["z"][0])
-    assert len(classical.conditional_association(frame, bundles={"first": "I0[1-3]"})) == len(found) - 3
+    assert (
+        len(classical.conditional_association(frame, bundles={"first": "I0[1-3]"}))
+        == len(found) - 3
+    )
 
 
 def test_rosenbaums_checks(one_trait):

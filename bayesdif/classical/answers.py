@@ -52,7 +52,7 @@ def distractors(
         tables = pairs(matching.tables(anchors), responses.baseline, focal)
         return standardized_columns(tables, "focal", matching.top)
 
-    _, anchors, history = flagging.purify(of_scores, responses, matching.options)
+    _, anchors, history = matching.purify(of_scores)
     width, unreached = max(map(len, names)), np.logical_and.accumulate(answers[::-1] < 0)[::-1]
     answers = np.where(answers < 0, width + unreached, answers)
     scores = (

@@ -25,7 +25,7 @@ def linn_harnisch(
     intervals: int = 5,
     **options: Any,
 ) -> Report:
-    """Each focal group's residuals from a calibration without DIF, for groups too small for their own.
+    """Each focal group's residuals from a calibration without DIF. It suits small groups.
 
     `effect` is observed minus expected points (Eq 42) and `z` the mean standardized residual
     (Eq 44); `effect1`, `z1`, ... are the same in equally filled `intervals` of the trait.
@@ -54,7 +54,7 @@ def linn_harnisch(
             [residual, residual / np.sqrt(np.maximum(square - mean**2, 1e-12)), ~np.isnan(residual)]
         )
         sums.append(terms @ (_intervals(eap[rows], intervals) * responses.frequency[rows, None]))
-    parts = np.moveaxis(sums, 1, 0)
+    parts = np.stack(sums, axis=1)
     with np.errstate(invalid="ignore"):
         (effect, z), by_interval = (
             parts[:2].sum(axis=-1) / parts[2].sum(axis=-1),
@@ -95,7 +95,7 @@ def hulin_drasgow_komocar(
     """Whether a binary item's empirical logits lie on one line in both groups (Eq 45-46).
 
     It takes the options of `link`. By default each logit is weighted by its precision, and the test
-    is chi-square. `weighted=False` gives the published F test, which takes their variances as equal.
+    is chi-square. `weighted=False` gives the published F test, which takes them as equal.
     `effect` is the difference between the lines at the focal group's mean.
     """
     require_choice("number of intervals", intervals, range(3, 51))

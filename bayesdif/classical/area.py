@@ -112,7 +112,7 @@ def _categories(items: Items, parameters: np.ndarray, trait: np.ndarray) -> np.n
 def raju_areas(items: Items, parameters: np.ndarray) -> np.ndarray:
     """(..., 2, parameter) to signed and unsigned (..., item, 2), for binary logistic items.
 
-    The unsigned area is infinite if the asymptotes, or the slopes' signs, differ. Other items are NaN.
+    Others are NaN. The unsigned area is infinite if the asymptotes or the slopes' signs differ.
     """
     found = named_parameters(items, parameters, "abc")
     a, b = (found.get(name, found.get(f"{name}1")) for name in "ab")
@@ -196,7 +196,7 @@ def bands(
     level: float = 0.95,
     **options: Any,
 ) -> Report:
-    """Pointwise (`low`, `high`) and simultaneous (`joint_low`, `joint_high`) bands along the `trait`.
+    """Pointwise (`low`, `high`) and simultaneous (`joint_low`, `joint_high`) bands by `trait`.
 
     A `curve` is the "focal" or "reference" expected score, or their "difference" in log-odds.
     A calibration's joint band is Scheffe's, on the logit scale; a fit's holds `level` of its draws.

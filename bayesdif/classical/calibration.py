@@ -253,7 +253,7 @@ def directions(items: Items, covariances: list[np.ndarray]) -> np.ndarray:
 def propagated(
     function: Callable[[np.ndarray], np.ndarray], estimates: np.ndarray, errors: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The delta method: a function of each item's own parameters, and its change in each direction."""
+    """The delta method: a function of each item's parameters, and its change in each direction."""
     with np.errstate(all="ignore"):
         up, down = (function(estimates + side * errors) for side in (_STEP, -_STEP))
         return function(estimates), (up - down) / (2 * _STEP)

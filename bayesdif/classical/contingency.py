@@ -104,7 +104,7 @@ def generalized_mh(
     reference: Label | None = None,
     **options: Any,
 ) -> Report:
-    """The test of any difference in the answers' distribution. Its columns are those of `mantel`."""
+    """The test of any difference in the answers' distribution, with the columns of `mantel`."""
     return _association(
         Matching(data, {"items": items, "group": group, "reference": reference, **options}),
         ordered=False,
@@ -227,7 +227,7 @@ def loglinear(
 
 def nested_tests(found: dict[str, tuple[np.ndarray, np.ndarray]], chosen: str) -> Columns:
     """Columns for each named chi-square and df, of which one is the `statistic`."""
-    columns = dict(zip(("statistic", "df"), found[chosen], strict=True))
+    columns: Columns = {"df": found[chosen][1]}
     for name, (statistic, df) in found.items():
         statistic = np.where(df > 0, np.maximum(statistic, 0), np.nan)
         columns |= {name: statistic, f"{name}_df": df, f"{name}_p": chi_square_p(statistic, df)}

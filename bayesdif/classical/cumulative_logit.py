@@ -68,7 +68,8 @@ def regress(
         evaluate(values),
         1e-12 * weights.sum(axis=-1)[:, None, None] * np.eye(values.shape[1]),
     )
-    for _ in range(_MOST_STEPS):
+    remaining = _MOST_STEPS
+    while True:
         deviance, first, second, probability = state
         up, down = first * (1 - first) / probability, second * (1 - second) / probability
         scores = up[..., None] * below - down[..., None] * above
@@ -77,7 +78,9 @@ def regress(
         information += (above * (weights * down * (1 - 2 * second))[..., None]).mT @ above
         covariance, gradient = np.linalg.inv(information), np.vecmat(weights, scores)
         step = np.matvec(covariance, gradient)
-        if (converged := np.vecdot(step, gradient) < 1e-9).all():
+        if (converged := np.vecdot(step, gradient) < 1e-9).all() or not (
+            remaining := remaining - 1
+        ):
             break
         rate = np.where(converged, 0.0, 1.0)[:, None]
         for _ in range(30):
@@ -86,8 +89,8 @@ def regress(
                 break
             rate[worse] /= 2
         values = values + rate * step
-    # Near a finite optimum the steps vanish along with the gain; toward an infinite one they do not.
-    separated = converged & ((np.abs(step).max(axis=1) > 0.02) | (np.abs(values).max(axis=1) > 100))  # pyright: ignore
+    # Near a finite optimum the steps vanish with the gain; toward an infinite one they do not.
+    separated = converged & ((np.abs(step).max(axis=1) > 0.02) | (np.abs(values).max(axis=1) > 100))
     rank = (spans > 1e-10 * spans[:, -1:]).sum(axis=1)
     return Regressions(
         values[:, :steps],
@@ -97,4 +100,4 @@ def regress(
         rank,
         converged,
         separated,
-    )  # pyright: ignore
+    )

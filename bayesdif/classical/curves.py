@@ -92,7 +92,8 @@ def curves_of(source: Any, given: Mapping[str, Any]) -> Curves:
                 responses.groups[base],
                 found.estimates[None, [g, base]],
                 found.errors[:, [g, base]],
-                *found.latent[[g]].T,
+                found.latent[g, :1],
+                found.latent[g, 1:],
                 known[g] & known[base],
             )
             for g in flagging.against_reference(responses)[0]

@@ -42,6 +42,7 @@ def delta_plot(
     with np.errstate(invalid="ignore"):
         right = (counts @ np.arange(counts.shape[-1]) / counts.sum(axis=-1)).T / matching.top
     deltas = 13 + 4 * ndtri(1 - right.clip(0.001, 0.999))
+    extreme = np.abs(right - 0.5) > 0.499
     x, y = np.broadcast_arrays(deltas[responses.baseline], deltas[focal])
 
     def test(anchors: np.ndarray) -> Columns:
@@ -67,6 +68,7 @@ def delta_plot(
             "axis_intercept": summed(y - slope * x) / count,
             "axis_slope": slope,
             "threshold": threshold or ndtri(1 - matching.options.alpha / 2) * spread,
+            "suspect": extreme[focal] | extreme[responses.baseline],
             "matters": np.abs(distance) > (threshold or 0),
             "note": np.where(np.isnan(statistic), "not given, or too few anchors off one line", ""),
         }

@@ -35,7 +35,7 @@ def dimtest(
 
     There is a row for each group. Without a `subtest`, a random third of the persons choose one and
     the others test it. The bias of the raw statistic is removed by `replications` from a fitted
-    `family=` (by default the 2PL) or, with `method="stout"`, by a second subtest of like difficulty.
+    `family=` (by default the 2PL) or, with `method="stout"`, by a subtest of like difficulty.
     """
     require_choice("method", method, ("bootstrap", "stout"))
     require_choice("number of replications", replications, range(19, 100_000))
@@ -96,7 +96,7 @@ def _suspects(responses: Responses) -> np.ndarray:
 
 
 def cell_terms(answers: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each well-filled score, the subtest's excess variance and the two parts of its variance."""
+    """For each well-filled score: the subtest's excess variance, and two parts of its noise."""
     sizes, total = np.bincount(score), answers.sum(axis=1)
     used = sizes >= _SMALLEST_CELL
 

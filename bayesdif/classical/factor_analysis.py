@@ -35,7 +35,7 @@ class FactorSolution:
     @property
     def structure(self) -> pd.DataFrame:
         """The items' correlations with the factors."""
-        return self.loadings @ self.correlations
+        return pd.DataFrame(self.loadings @ self.correlations)
 
     @property
     def communalities(self) -> pd.Series:
@@ -56,7 +56,7 @@ def exploratory(
 ) -> FactorSolution:
     """Maximum likelihood or unweighted least squares, rotated by `rotation=`: "oblimin" (the
     default), "geomin" or "varimax". With `group=`, it analyses the reference group."""
-    if not isinstance(factors, int) or method not in ("ml", "uls"):
+    if not str(factors).isdecimal() or method not in ("ml", "uls"):
         raise DataError("Give a number of factors, and method 'ml' or 'uls'.")
     given = {"items": items, "factors": factors, **options}
     sample = read_sample(data, given, ("factors", "rotation"))
@@ -68,9 +68,9 @@ def exploratory(
         raise DataError("One factor is not identified by two items. Add a third.")
     if method == "ml" and np.linalg.eigvalsh(rho)[0] <= 0:
         raise DataError(
-            "The correlations are not positive definite, so they have no likelihood. Use method='uls'."
+            "The correlations are not positive definite, as ML needs. Use method='uls'."
         )
-    axes = extract(rho, factors, method)
+    axes = extract(rho, len(names), method)
     rotation = best_rotation(axes, sample.options.rotation)
     return _solution(sample, names, rotated(axes, rotation), rotation.T @ rotation)
 
@@ -238,7 +238,7 @@ def _solution(
     notes = (*notes, *sample.notes)
     if len(responses.groups) > 1:
         notes = (
-            f"The loadings are those of the reference, {responses.groups[sample.responses.baseline]}.",
+            f"The loadings are those of group {responses.groups[sample.responses.baseline]}.",
             *notes,
         )
     if (improper := np.diag(common) > 1 - 1.01 * _LEAST_UNIQUENESS).any():

@@ -39,10 +39,8 @@ def difference(stricter: Fitted, freer: Fitted, estimator: str) -> dict[str, flo
     """By Satorra and Bentler (2001) for "mlm", and Satorra (2000) for "dwls"."""
     statistic, df = stricter.statistic - freer.statistic, stricter.df - freer.df
     if df > 0 and estimator == "mlm":
-        factor = (
-            np.subtract(*(each.df * scaling(each, estimator).factor for each in (stricter, freer)))
-            / df
-        )
+        traces = [each.df * scaling(each, estimator).factor for each in (stricter, freer)]
+        factor = (traces[0] - traces[1]) / df
         statistic = statistic / factor if factor > 0 else np.nan
     if df > 0 and estimator == "dwls":
         wide, narrow = (np.vstack(list(each.jacobian)) for each in (freer, stricter))
@@ -84,23 +82,17 @@ def indices(fitted: Fitted, baseline: Fitted, estimator: str) -> dict[str, float
     found |= {"srmr": _srmr(fitted), "n_parameters": fitted.implied.size - df}
     if estimator in ("mlm", "dwls"):
         found |= {"statistic_unscaled": fitted.statistic, "scaling": scalings[0].factor}
-        found |= from_excess(*(each.statistic - each.df for each in both), "_unscaled")
-        found |= from_excess(*map(_likelihood_excess, both), "_robust")
+        own, base = (each.statistic - each.df for each in both)
+        found |= from_excess(own, base, "_unscaled")
+    if estimator == "mlm":
+        excess = (
+            each.statistic - by.factor * each.df for by, each in zip(scalings, both, strict=True)
+        )
+        found |= from_excess(*excess, ending="_robust")
     if fitted.moments.weights is None:
         logs = np.linalg.slogdet(2 * np.pi * np.e * fitted.shape.matrix(fitted.moments.values))[1]
         found["log_likelihood"] = -(fitted.moments.n @ logs + fitted.statistic) / 2
     return found
-
-
-def _likelihood_excess(fitted: Fitted) -> float:
-    """The normal likelihood's misfit beyond what sampling explains (Brosseau-Liard and Savalei)."""
-    shape, (observed, n, *_) = fitted.shape, fitted.moments
-    if np.linalg.eigvalsh(shape.matrix(observed)).min() <= 0:
-        return np.nan
-    weights = np.array([shape.normal_weights(each) for each in fitted.implied]) * n[:, None, None]
-    return n @ shape.normal_misfit(observed, fitted.implied) - np.trace(
-        fitted.noise(fitted.leftover(), weights)
-    )
 
 
 def _noncentrality(statistic: float, df: int, below: float) -> float:

@@ -1,6 +1,6 @@
 """From a test's statistics to the table of flags: multiplicity and purification."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,8 @@ Test = Callable[[np.ndarray], Columns]
 """From a mask of the anchor items to columns (item,) or (contrast, item).
 
 They hold `statistic`, `df`, `effect` and `note`, and may hold `p`, and `matters` if a flag needs
-more than significance. A statistic is NaN where there is no test.
+more than significance. A statistic is NaN where there is no test; `suspect` then keeps an item
+out of the anchors, since DIF that is too gross to test would distort all the other tests.
 """
 _FIRST = ("item", "group", "versus", "n", "statistic", "df", "p", "p_adjusted", "effect")
 
@@ -58,7 +59,7 @@ def flag(columns: Columns, options: Flagging) -> Columns:
 
 def report(
     columns: Columns,
-    items: Sequence[Label],
+    items: Iterable[Label],
     options: Flagging,
     notes: Iterable[str],
     history: dict[str, Any] | None = None,
@@ -67,7 +68,7 @@ def report(
     adjustment = f" after the {options.adjust} adjustment" * (options.adjust != "none")
     rule = [f"Flags need p under {options.alpha:g}{adjustment}."] * (options.alpha < 1)
     said = [*rule, *(history or {}).get("notes", ())]
-    if untested := int(frame["p"].isna().sum()):
+    if untested := np.isnan(frame["p"].to_numpy()).sum():
         said.append(f"{counted(untested, 'row')} could not be tested; the column note says why.")
     made = Report.of(frame, [*said, *notes])
     made.attrs |= {name: value for name, value in (history or {}).items() if name != "notes"}
@@ -83,19 +84,19 @@ def purify(
     """
     items = labels(responses.items)
     anchors = np.ones(len(items), dtype=bool)
-    if options.anchors and options.anchors != ("all",):
-        if not (anchors := responses.chosen(options.anchors)).any():
-            raise DataError(
-                "Every anchor is constant or unanswered. Choose others, or drop anchors=."
-            )
+    if options.anchors not in ((), ("all",)):
+        anchors = responses.chosen(options.anchors)
+    if not anchors.any():
+        raise DataError("Every anchor is constant or unanswered. Choose others, or drop anchors=.")
     tried, flags, cycle, capped, outcome = [anchors], [], [], False, "off"
     while True:
         with np.errstate(all="ignore"):
-            columns = flag(test(anchors), options)
+            found = test(anchors)
+            suspect, columns = found.pop("suspect", False), flag(found, options)
         flags.append(list(items[np.atleast_2d(columns["flagged"]).any(axis=0)]))
         if options.anchors or not options.purify or cycle:
             break
-        following, capped = _unflagged(columns)
+        following, capped = _unflagged(columns, suspect)
         again = [k for k, earlier in enumerate(tried) if (earlier == following).all()]
         if again == [len(tried) - 1] or len(tried) > options.rounds:
             outcome = "settled" if again == [len(tried) - 1] else "stopped"
@@ -117,11 +118,13 @@ def purify(
     return columns, anchors, history | {"notes": [notes[outcome], *caveat * capped]}
 
 
-def _unflagged(columns: Columns) -> tuple[np.ndarray, bool]:
+def _unflagged(columns: Columns, suspect: Any) -> tuple[np.ndarray, bool]:
     """Half of the items always stay: matching on a few would itself produce DIF."""
     flagged = np.atleast_2d(columns["flagged"])
-    strength = np.where(flagged, columns["statistic"] / columns["df"], 0).max(axis=0)
-    flagged, most = flagged.any(axis=0), len(strength) // 2
+    suspect = np.atleast_2d(suspect) & (np.isnan(columns["p"]).mean() < 0.5)
+    strength = np.where(flagged, columns["statistic"] / columns["df"], 0)
+    strength = np.where(suspect, np.inf, strength).max(axis=0)
+    flagged, most = (flagged | suspect).any(axis=0), len(strength) // 2
     clearest = np.isin(np.arange(len(strength)), np.argsort(-strength, kind="stable")[:most])
     return ~(flagged & clearest), bool(flagged.sum() > most)
 

@@ -89,7 +89,7 @@ def estimate(tables: np.ndarray) -> Polychoric:
     by_threshold *= np.abs(thresholds[:, None, 1:-1]) < FAR
     influence = _influence(h, k, rho, counts, by_threshold[first], by_threshold[second])
     variance = (counts * influence**2).sum(axis=(1, 2))
-    floored = (tables[first, second] < 0).any(axis=(1, 2))
+    floored = tables[first, second].min(axis=(1, 2)) < 0
     return Polychoric(thresholds, matrix, variance, by_threshold, influence, floored)
 
 

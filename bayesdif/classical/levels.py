@@ -130,7 +130,7 @@ def invariance(
             before = name
     frame = pd.DataFrame(rows)
     frame.loc[~frame["converged"], ["statistic", "p"]] = np.nan
-    said = f"Estimator: {method}. The reference is {responses.groups[responses.baseline]}. See .latent_means."
+    said = f"By {method}. See .latent_means, against {responses.groups[responses.baseline]}."
     made = Invariance.of(frame, [said, *factors.notes, *notes])
     made.attrs["parameters"] = (
         pd.concat(parameters).set_index("level").reset_index().to_dict("list")
@@ -141,10 +141,8 @@ def invariance(
 def _markers(factors: Factors, loose: np.ndarray, rough: np.ndarray) -> np.ndarray:
     """(factor,): the item whose loading is 1. It is the first that is held equal, and not idle."""
     usable = factors.pattern & ~loose
-    if not usable.any(axis=1).all():
-        raise DataError(
-            f"partial= frees every item of '{factors.names[usable.any(axis=1).argmin()]}'. Hold one equal."
-        )
+    if bare := [name for name, own in zip(factors.names, usable, strict=True) if not own.any()]:
+        raise DataError(f"partial= frees every item of '{bare[0]}'. Hold one equal.")
     return (usable * (2 + (np.abs(rough) > 0.3))).argmax(axis=1)
 
 

@@ -20,6 +20,7 @@ from bayesdif.data import limits
 from bayesdif.data.covariates import Covariate, parse_terms
 from bayesdif.data.intake import Table, read_responses
 from bayesdif.data.options import DataOptions, Names, one_of
+from bayesdif.effects.columns import Columns
 from bayesdif.errors import DataError, counted, listing
 
 TOTAL = "total"
@@ -73,6 +74,14 @@ class Matching:
         """(item, person), 0 where missing."""
         self.top = np.array([points[-1] for points in responses.points])
         self.weights = responses.frequency.copy()
+        self.common = responses.answered.min(axis=0) > 0
+        """(item,): which count in the score. Prorating a whole group would set it apart."""
+        if 2 * self.common.sum() <= len(self.common):
+            self.common[:] = True
+        if self.by_score and (
+            partial := [responses.items[i] for i in np.flatnonzero(~self.common)]
+        ):
+            self.notes.append(f"Not in the score, as not given to every group: {listing(partial)}.")
         self.booklet, self.contents = (
             np.zeros(len(self.weights), dtype=int),
             self.given[:, :1] | True,
@@ -98,11 +107,12 @@ class Matching:
             )
 
     def _find_booklets(self) -> None:
-        packed = np.ascontiguousarray(np.packbits(self.given, axis=0).T)
+        given = self.given | ~self.common[:, None]
+        packed = np.ascontiguousarray(np.packbits(given, axis=0).T)
         _, first, pattern = np.unique(
             packed.view(f"V{packed.shape[1]}").ravel(), return_index=True, return_inverse=True
         )
-        groups, sets = len(self.responses.groups), self.given[:, first]
+        groups, sets = len(self.responses.groups), given[:, first]
         sizes = np.bincount(
             pattern * groups + self.responses.group, minlength=len(first) * groups
         ).reshape(-1, groups)
@@ -114,7 +124,7 @@ class Matching:
         best = np.where(outside == 0, contents.sum(axis=0), np.inf).argmin(axis=1)
         used, self.booklet = np.unique(best[pattern], return_inverse=True)
         self.contents = contents[:, used]
-        share = self.given.sum(axis=0) / self.contents.sum(axis=0)[self.booklet]
+        share = given.sum(axis=0) / self.contents.sum(axis=0)[self.booklet]
         if len(used) > 1:
             self.notes.append(
                 f"Matched within {len(used)} booklets: sets of items that many answered."
@@ -139,7 +149,7 @@ class Matching:
                 if whole
                 else (both @ self.contents)[:, self.booklet]
             )
-            # Someone who is a given number of SDs above the answered items' means is so on the rest.
+            # Someone who is some SDs above the answered items' means is as far above the rest.
             level = (total - answered[0]) / np.maximum(answered[1], 1e-9)
             total = np.round(wanted[0] + level * wanted[1]).clip(0, self.top @ anchors)
         return total.astype(int)
@@ -230,10 +240,16 @@ class Matching:
             )
         return counts.reshape(len(counts), -1, *counts.shape[3:])
 
+    def purify(self, test: flagging.Test) -> tuple[Columns, np.ndarray, dict[str, Any]]:
+        """`flagging.purify`, on the items that count in the score."""
+        columns, anchors, history = flagging.purify(
+            lambda anchors: test(anchors & self.common), self.responses, self.options
+        )
+        return columns, anchors & self.common, history if self.by_score else {}
+
     def run(self, test: flagging.Test, *notes: str) -> Report:
         """Purify and report. Notes that are made on the way are kept."""
-        columns, _, history = flagging.purify(test, self.responses, self.options)
-        history = history if self.by_score else None
+        columns, _, history = self.purify(test)
         return flagging.report(
             columns, self.responses.items, self.options, [*notes, *self.notes], history
         )

@@ -73,15 +73,14 @@ class Shape:
         """(moment, moment): the normal likelihood's information, at one group's moments."""
         inverse, (i, j) = np.linalg.inv(self.matrix(moments)), self.pairs
         both = inverse[i][:, i] * inverse[j][:, j] + inverse[i][:, j] * inverse[j][:, i]
-        first = np.zeros((len(self.steps),) * 2) if self.steps.size else inverse
-        return block_diag(first, both * np.outer(2 - (i == j), 2 - (i == j)) / 4)
+        return np.asarray(block_diag(inverse, both * np.outer(2 - (i == j), 2 - (i == j)) / 4))
 
     def normal_misfit(self, observed: np.ndarray, implied: np.ndarray) -> np.ndarray:
         """(group,): minus twice the log-likelihood ratio, per person."""
         sample, model = self.matrix(observed), self.matrix(implied)
         if np.linalg.eigvalsh(model).min() <= 0:
             return np.full(len(model), np.inf)
-        gap = (observed - implied)[:, : self.items] * (not self.steps.size)
+        gap = (observed - implied)[:, : self.items]
         ratio = np.linalg.solve(model, sample + gap[:, :, None] * gap[:, None])
         logs = np.linalg.slogdet(model)[1] - np.linalg.slogdet(sample)[1]
         return logs + np.trace(ratio, axis1=1, axis2=2) - self.items
@@ -135,9 +134,10 @@ class Fitted:
     def jacobian(self) -> np.ndarray:
         """(group, moment, parameter), by complex steps, which are exact."""
         jacobian = np.zeros((*self.implied.shape, self.design.shape[-1]))
-        for own, design, values in zip(jacobian, self.design, self.values, strict=True):
+        for g, (design, values) in enumerate(zip(self.design, self.values, strict=True)):
             used = design.any(axis=0)
-            own[:, used] = self.shape.implied(values + 1e-30j * design[:, used].T).imag.T / 1e-30
+            moved = self.shape.implied(values + 1e-30j * design[:, used].T)
+            jacobian[g, :, used] = np.imag(moved) / 1e-30
         return jacobian
 
     @cached_property
@@ -184,16 +184,11 @@ class Fitted:
         flat, pull = np.vstack(list(jacobian)), np.vstack(list(self.weights @ jacobian))
         return np.eye(len(flat)) - flat @ _pseudo_inverse(flat.T @ pull)[0] @ pull.T
 
-    def noise(self, leftover: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
-        """Satorra's U Gamma. Its eigenvalues weight the chi-squares that a statistic is a sum of."""
+    def noise(self, leftover: np.ndarray) -> np.ndarray:
+        """Satorra's U Gamma. Its eigenvalues weight the chi-squares that make up a statistic."""
         assert self.moments.gamma is not None
         spread = block_diag(*(self.moments.gamma / self.moments.n[:, None, None]))
-        return (
-            leftover.T
-            @ block_diag(*(self.weights if weights is None else weights))
-            @ leftover
-            @ spread
-        )
+        return block_diag(*self.weights) @ leftover @ spread
 
 
 def fit(shape: Shape, moments: Moments, layout: np.ndarray, start: np.ndarray) -> Fitted:

@@ -111,7 +111,7 @@ def rosenbaum_odds(
     """For pairs of binary items: among those who passed just one, does the group predict which?
 
     It does not if the items' odds are proportional, as in the Rasch model, and free of DIF
-    (Rosenbaum, 1987). `effect` is the log-odds by which `item` favours the focal group over `other`.
+    (Rosenbaum, 1987). `effect` is how much more `item` favours the focal group than `other`.
     """
     responses, chosen = _read(
         data, {"items": items, "group": group, "reference": reference, **options}, compares=True

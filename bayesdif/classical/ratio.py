@@ -62,7 +62,7 @@ def likelihood_ratio(
         base, rows = base._replace(information=problem.information(base)), []
         for own in studied:
             masks = ~anchors | own, ~anchors & ~own
-            df = np.subtract(*(problem.count(problem.layout(mask)) for mask in masks))
+            df = problem.count(problem.layout(masks[0])) - problem.count(problem.layout(masks[1]))
             row = {"df": df, "statistic": np.nan, "log_likelihood": np.nan, "note": ""}
             if named and not sets and anchors[own].all():
                 freer, row["note"] = base, "anchor"

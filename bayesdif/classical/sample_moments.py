@@ -57,8 +57,8 @@ def _product_moments(
     if values[0] < 1e-9:
         involved = (responses.items[k] for k in np.flatnonzero(np.abs(vectors[:, 0]) > 0.01))
         raise DataError(
-            f"In group {responses.groups[group]!r}, {listing(involved)}: constant, or determined by "
-            "one another. Leave an item out, or the group if it has fewer persons than items."
+            f"In group {responses.groups[group]!r}, {listing(involved)}: constant, or "
+            "determined by one another. Leave out an item, or a group with too few persons."
         )
     own = np.append(mean, covariance[i, j] * (n / (n - 1) if estimator == "adf" else 1))
     if estimator == "ml":
@@ -77,7 +77,7 @@ def _polychoric(
         if len(set(own)) < len(points)
     ]:
         raise DataError(
-            f"{where}, a category of {listing(unused)} is unused. Merge it with the next, or use fit."
+            f"{where}, a category of {listing(unused)} is unused. Merge it, or use fit."
         )
     found = group_correlations(responses, group, np.zeros(shape.items), notes)
     if (np.abs(found.rho[i, j]) >= BOUND).any():

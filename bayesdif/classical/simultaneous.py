@@ -52,7 +52,7 @@ def sibtest(
     focal, who = flagging.against_reference(responses)
 
     def columns(counts: np.ndarray, of_items: np.ndarray, matched: np.ndarray) -> Columns:
-        """`matched` is (suspect, item), and `of_items` the counts that give the items' variances."""
+        """`matched` is (suspect, item), and `of_items` gives the items' variances."""
         variances = _moments(of_items.sum(axis=2))[2]
         spread, length = (
             np.tensordot(matched, part, 1) for part in (variances, of_items.sum(axis=(2, 4)) > 0)
@@ -62,17 +62,18 @@ def sibtest(
         both = (
             pairs(part, responses.baseline, focal) for part in (counts, alpha[:, :, None, :, None])
         )
-        found = _beta(*both, correction, weighting, fewest)
+        found = _beta(next(both), next(both), correction, weighting, fewest)
         chosen = {"uniform": ("uniform", 1), "crossing": ("crossing", found["crossing_df"])}[test]
         return who | found | {"statistic": found[chosen[0]], "df": chosen[1]}
 
     def each_item(anchors: np.ndarray) -> Columns:
         counts = matching.by_score_and_context(anchors, studied=False)
-        return columns(counts, counts, (anchors & ~np.eye(len(anchors), dtype=bool)) * 1.0)
+        found = columns(counts, counts, (anchors & ~np.eye(len(anchors), dtype=bool)) * 1.0)
+        return found | {"suspect": (found["strata"] == 0) & (responses.answered > 0).all(axis=0)}
 
     if not bundles:
         return matching.run(each_item)
-    _, anchors, history = flagging.purify(each_item, responses, matching.options)
+    _, anchors, history = matching.purify(each_item)
     parts, of_items = [], matching.by_score_and_context(anchors, studied=False)
     for name, members in bundles.items():
         own = responses.chosen(members)
@@ -111,7 +112,7 @@ def _beta(
     used = inner & ((n >= fewest) & (variance > 1e-12)).all(axis=-1)
     if correction:
         alpha = alpha[..., 0]
-        centre = ratio(np.vecdot(n, score[:, None], axis=-2), n.sum(axis=-2))[..., None, :]
+        centre = ratio(score @ n, n.sum(axis=-2))[..., None, :]
         true = centre + alpha * (score[:, None] - centre)
         used &= ((np.roll(n, 1, axis=-2) > 0) & (np.roll(n, -1, axis=-2) > 0) & (alpha > 0)).all(
             axis=-1

@@ -64,7 +64,7 @@ def quadratic_form(
 
 
 def common_odds(tables: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The reference's odds of a 1 over the focal group's, and the Robins-Breslow-Greenland SE of its log."""
+    """The reference's odds of a 1 over the focal's, and its log's Robins-Breslow-Greenland SE."""
     n = tables.sum(axis=(-1, -2))
     r, s = (ratio(tables[..., 0, k] * tables[..., 1, 1 - k], n) for k in (1, 0))
     p = ratio(tables[..., 0, 1] + tables[..., 1, 0], n)

@@ -157,7 +157,7 @@ def wald_columns(calibration: Calibration, form: str) -> Columns:
 def wald(
     calibration: Calibration, form: str, focal: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """(item,) each: the chi-square of some focal groups against the reference, its df, and a note."""
+    """(item,) each: some focal groups' chi-square against the reference, its df, and a note."""
     responses, items = calibration.responses, calibration.model.items
     values, errors = propagated(
         lambda at: stacked_parameters(items, at, form), calibration.estimates, calibration.errors

@@ -43,8 +43,8 @@ def _group_by_group(responses: Responses) -> Iterator[str]:
     ):
         if len(rows) < SMALL_GROUP:
             small.append(f"{group} ({counted(len(rows), 'person')})")
-        ordered = np.sort(responses.values[rows].T, axis=1)
-        distinct = (np.diff(ordered, axis=1) > 0).sum(axis=1) + 1
+        ordered = np.sort(responses.values.T.take(rows, axis=1), axis=1)
+        distinct = np.count_nonzero(ordered[:, 1:] > ordered[:, :-1], axis=1) + 1
         for i, item in enumerate(responses.items):
             if not answered[i]:
                 never.append(f"{item} in {group}")
@@ -62,34 +62,41 @@ def _group_by_group(responses: Responses) -> Iterator[str]:
             yield sentence.format(listing(found))
 
 
-def _normalized(responses: Responses) -> np.ndarray:
-    """(person, item): centred within groups, 0 where missing, and of length 1."""
-    centred = np.nan_to_num(responses.values)
-    for rows, answered in zip(responses.members, responses.answered, strict=True):
-        centred[rows] -= centred[rows].sum(axis=0) / np.maximum(answered, 1)
-    centred *= ~np.isnan(responses.values)
-    centred /= np.maximum(np.sqrt((centred**2).sum(axis=0)), 1e-12)
-    return centred
+def _normalized(responses: Responses) -> tuple[np.ndarray, np.ndarray]:
+    """(item, person): centred within groups, 0 where missing, of length 1; and what is missing."""
+    centred = np.array(responses.values.T, order="C")
+    absent = np.isnan(centred)
+    centred[absent] = 0
+    for own, gaps, answered in zip(centred, absent, responses.answered.T, strict=True):
+        own -= (
+            (np.bincount(responses.group, own) / np.maximum(answered, 1))
+            .astype(own.dtype)
+            .take(responses.group)
+        )
+        own[gaps] = 0
+        own /= max(np.sqrt(own @ own), 1e-12)
+    return centred, absent
 
 
 def within_group_correlations(responses: Responses) -> np.ndarray:
     """(item, item). Missing responses shrink them."""
-    centred = _normalized(responses)
-    return (centred.T @ centred).astype(float)
+    centred = _normalized(responses)[0]
+    return (centred @ centred.T).astype(float)
 
 
 def item_rest_correlations(responses: Responses) -> np.ndarray:
     """(item,): the within-group correlation with the other items, most of them keyed positive."""
-    given, centred = ~np.isnan(responses.values), _normalized(responses)
-    product = (centred.T @ centred).astype(float)
+    centred, absent = _normalized(responses)
+    product = (centred @ centred.T).astype(float)
     np.fill_diagonal(product, 0)
     keying = np.sign(np.linalg.eigh(product)[1][:, -1])
     if (keying.sum(), keying[0]) < (0, 0):
         keying = -keying
-    centred *= np.sqrt(responses.answered.sum(axis=0))
-    rest = ((centred @ keying.astype(centred.dtype))[:, None] - centred * keying) * given
-    norms = np.sqrt((rest**2).sum(axis=0) * (centred**2).sum(axis=0))
-    return (rest * centred).sum(axis=0) / np.maximum(norms, 1e-12)
+    weights = keying * np.sqrt(responses.answered.sum(axis=0))
+    total, shared = weights.astype(centred.dtype) @ centred, product @ weights
+    # The rest's sum of squares, over the persons who answered the item.
+    squares = np.vecdot(total, total) - (absent @ total**2 if absent.any() else 0)
+    return shared / np.sqrt(np.maximum(squares - 2 * weights * shared - weights**2, 1e-6))
 
 
 def require_linked(groups: tuple[Label, ...], given: np.ndarray, kind: str) -> None:

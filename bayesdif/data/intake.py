@@ -45,7 +45,9 @@ def read_responses(data: Table, options: DataOptions) -> Responses:
         keep, weights = keep[weights > 0], weights[weights > 0]
     group, groups = _occupied_groups(group[keep], groups, options, notes)
 
-    scored = _score_items(answers.iloc[keep], items, missing, options)
+    scored = _score_items(
+        answers.iloc[keep] if len(keep) < len(answers) else answers, items, missing, options
+    )
     items, scored, summing = sum_testlets(items, scored, options.testlets)
     notes += summing
     varies = [len(entry.points) > 1 or _spread(entry) for entry in scored]
@@ -67,7 +69,7 @@ def read_responses(data: Table, options: DataOptions) -> Responses:
         covariates.append(covariate)
         notes += merges
     responses = Responses(
-        values=np.column_stack([scored[i].values for i in used]),
+        values=np.array([scored[i].values for i in used]).T,
         items=tuple(items[i] for i in used),
         points=tuple(scored[i].points for i in used),
         lowest=tuple(scored[i].lowest for i in used),
@@ -97,6 +99,9 @@ def split_table(
         data = files.read_table(Path(data).expanduser(), [*roles, *layout])
     if not isinstance(data, pd.DataFrame):
         raise DataError(f"Pass a pandas DataFrame or the path of a CSV, not {type(data).__name__}.")
+    if data.attrs:
+        data = data.copy(deep=False)
+        data.attrs = {}  # pandas would copy them along with every column.
     if options.item is not None:
         answers, background, notes = long.widen(data, options, roles)
         return answers, background.reset_index(drop=True), notes
@@ -196,8 +201,7 @@ def _score_items(
     categories = labels.per_name(options.categories, items, "item")
     scored = []
     continuous = options.is_continuous([*items, *options.testlets])
-    for i, item in enumerate(items):
-        column = answers.iloc[:, i]
+    for i, (item, (_, column)) in enumerate(zip(items, answers.items(), strict=True)):
         if among(missing[i], wrong[i] or ()).any():
             raise DataError(f"A code of item '{item}' is in both missing= and wrong=. Keep one.")
         if not continuous[i]:

@@ -1,5 +1,7 @@
 """The largest input that bayesdif accepts."""
 
+from typing import SupportsFloat
+
 import psutil
 
 from bayesdif.errors import DataError
@@ -23,9 +25,9 @@ def free_memory() -> int:
     return psutil.virtual_memory().available
 
 
-def require_memory(needed: float, what: str, way_out: str) -> None:
+def require_memory(needed: SupportsFloat, what: str, way_out: str) -> None:
     """Refuse a job before it starts, rather than have it killed on the way."""
-    if needed > (free := free_memory()):
+    if (needed := float(needed)) > (free := free_memory()):
         raise DataError(
             f"{what} would need about {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB "
             f"is free. {way_out}"

@@ -1,5 +1,6 @@
 """Numbers in a column, however they were typed, and codes that only look like numbers."""
 
+import math
 import re
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -22,12 +23,13 @@ def number(value: Any) -> float | None:
         text = key(value).replace("\N{MINUS SIGN}", "-")
         text = {"true": "1", "false": "0"}.get(text, text)
         value = text.replace(",", ".") if _NUMBER.fullmatch(text) else "nan"
-    return float(value) if np.isfinite(float(value)) else None
+    return float(value) if math.isfinite(float(value)) else None
 
 
 def among(values: Sequence[Any], codes: Collection[Label]) -> np.ndarray:
     """Which values equal one of the codes, as numbers or as text."""
-    wanted = set(map(identity, codes))
+    if not (wanted := set(map(identity, codes))):
+        return np.zeros(len(values), dtype=bool)
     return np.array([identity(value) in wanted for value in values], dtype=bool)
 
 

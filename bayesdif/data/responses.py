@@ -59,7 +59,11 @@ class Responses:
     @cached_property
     def answered(self) -> np.ndarray:
         """(group, item): responses given."""
-        return np.array([(~np.isnan(self.values[rows])).sum(axis=0) for rows in self.members])
+        if not (absent := np.isnan(self.values.T)).any():
+            return np.outer(self.sizes, np.ones(len(absent), dtype=int))
+        return np.array(
+            [len(rows) - absent.take(rows, axis=1).sum(axis=1) for rows in self.members]
+        )
 
     @cached_property
     def frequency(self) -> np.ndarray:
@@ -73,7 +77,7 @@ class Responses:
 
     def scores(self) -> np.ndarray:
         """(person, item): points or measurements; NaN where missing."""
-        scores = self.values.copy()
+        scores = self.values.copy("K")
         for i, points in enumerate(self.points):
             if points and points[-1] >= len(points):
                 given = ~np.isnan(scores[:, i])
@@ -90,7 +94,7 @@ class Responses:
         return replace(self, values=self.values[:, kept], set_aside=aside, **parts)
 
     def of_persons(self, kept: np.ndarray) -> "Responses":
-        """With only some persons, by mask or position, for a method without covariates or clusters."""
+        """Some persons, by mask or position, for a method without covariates or clusters."""
         weights = None if self.weights is None else self.weights[kept]
         own = {name: getattr(self, name)[kept] for name in ("values", "group", "rows")}
         return replace(self, weights=weights, **own)

@@ -33,7 +33,7 @@ def score(
     categories: Sequence[Label] | None,
 ) -> Scored:
     """Score one item. `wrong` codes join the lowest category."""
-    codes, found = pd.factorize(column)
+    codes, found = _factorize(column)
     values = list(found)
     is_wrong = among(values, wrong)
     counts = ~among(values, ["", *missing]) & ~is_wrong
@@ -44,7 +44,7 @@ def score(
         categories = [plain(level) for level, out in zip(levels, dropped, strict=True) if not out]
         _refuse_coded_levels(item, answers)
     if categories is None:
-        numbers = _undeclared(item, answers, int(np.isin(codes, np.flatnonzero(counts)).sum()))
+        numbers = _undeclared(item, answers, np.append(counts, False), codes)
         top_code, lowest = numbers.max(initial=0), min(numbers, default=0)
         if lowest == top_code > 0 and is_wrong.any():
             lowest -= 1  # Only the wrong codes are left to make the lower category.
@@ -56,7 +56,13 @@ def score(
     points = np.full(len(values) + 1, np.nan)
     points[:-1][counts], points[:-1][is_wrong] = ranks, 0
     by_code = from_points(points, item, float(np.nan_to_num(lowest)))
-    return by_code._replace(values=by_code.values[codes], top_code=top_code)
+    return by_code._replace(values=by_code.values.take(codes), top_code=top_code)
+
+
+def _factorize(column: pd.Series) -> tuple[np.ndarray, Any]:
+    """Plain numbers go to pandas as an array, which spares making an index of them."""
+    plain_numbers = isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
+    return pd.factorize(column.to_numpy() if plain_numbers else column)
 
 
 def from_points(points: np.ndarray, item: Label, lowest: float) -> Scored:
@@ -95,10 +101,12 @@ def _declared(item: Label, answers: list[Any], categories: Sequence[Label]) -> n
     return np.array([rank[identity(answer)] for answer in answers], dtype=float)
 
 
-def _undeclared(item: Label, answers: list[Any], persons: int) -> np.ndarray:
+def _undeclared(
+    item: Label, answers: list[Any], counted: np.ndarray, codes: np.ndarray
+) -> np.ndarray:
     """The answers as numbers, provided that they are whole, consecutive and not negative."""
     leave_out = "If it is not an item, leave it out of items=."
-    if len(answers) > 3 * limits.CATEGORIES or len(answers) == persons >= 8:
+    if len(answers) > 3 * limits.CATEGORIES or 8 <= len(answers) == counted[codes].sum():
         raise DataError(
             f"Column '{item}' has {len(answers):,} different values, so it looks like an ID or a "
             f"measurement. {leave_out} If it is a measurement, use family='continuous'."
@@ -111,6 +119,10 @@ def _undeclared(item: Label, answers: list[Any], persons: int) -> np.ndarray:
         )
     numbers = np.array([number(answer) for answer in answers], dtype=float)
     found = np.unique(numbers)
+    if not found.size or (
+        found[0] >= 0 and (found == np.round(found[0]) + np.arange(len(found))).all()
+    ):
+        return numbers
     shown = listing(map(plain, found), 12)
     if (found != np.round(found)).any():
         raise DataError(
@@ -118,16 +130,14 @@ def _undeclared(item: Label, answers: list[Any], persons: int) -> np.ndarray:
             f"or use family='continuous'. {leave_out}"
         )
     gaps = np.flatnonzero(np.diff(found[found >= 0]) > 1)
-    if gaps.size or (found < 0).any():
-        beyond = found[found >= 0][gaps[0] + 1 :] if gaps.size else []
-        suspects = [int(code) for code in (*found[found < 0], *beyond)]
-        raise DataError(
-            f"Item '{item}' holds the codes {shown}, which are not consecutive scores from 0 or "
-            f"more. If {listing(suspects)} means no answer, pass missing={suspects[:8]}, or "
-            f"wrong={suspects[:8]} to score it as wrong. If all are scores, list the whole scale "
-            f"in order with categories=. {leave_out}"
-        )
-    return numbers
+    beyond = found[found >= 0][gaps[0] + 1 :] if gaps.size else []
+    suspects = [int(code) for code in (*found[found < 0], *beyond)]
+    raise DataError(
+        f"Item '{item}' holds the codes {shown}, which are not consecutive scores from 0 or "
+        f"more. If {listing(suspects)} means no answer, pass missing={suspects[:8]}, or "
+        f"wrong={suspects[:8]} to score it as wrong. If all are scores, list the whole scale "
+        f"in order with categories=. {leave_out}"
+    )
 
 
 def _refuse_coded_levels(item: Label, answers: list[Any]) -> None:

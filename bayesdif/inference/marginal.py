@@ -105,7 +105,7 @@ class Problem:
         )
 
     def maximize(self, layout: np.ndarray, at: Solution, tolerance: float = 1e-6) -> Solution:
-        """Newton steps from a solution of any layout, renewing the information only if they slow."""
+        """Newton steps from a solution of any layout, renewing the information if they slow."""
         design, tied = self._design(layout), self._tied(layout, at.values)
         inverse, last, fresh = None, np.inf, False
         for _ in range(_MOST_STEPS):

@@ -22,9 +22,9 @@ Form = Literal["correlated", "exploratory", "bifactor", "testlet"]
 def _as_factors(value: Any) -> Any:
     if isinstance(value, Mapping) and value:
         return value
-    if not (str(value).isdecimal() and int(value) > 0):
+    if not (str(value).isdecimal() and int(str(value)) > 0):
         raise ValueError("Give {name: items or glob}, or a number of traits to explore")
-    return int(value)
+    return int(str(value))
 
 
 class FactorOptions(DataOptions):

@@ -96,7 +96,7 @@ class MarginalResponses(Distribution):
     `table` is (cell, row, node), from `items.table`.
     """
 
-    support = constraints.nonnegative  # pyright: ignore[reportIncompatibleMethodOverride]
+    support = constraints.nonnegative  # pyright: ignore[reportIncompatibleMethodOverride, reportAssignmentType]
     pytree_data_fields = ("table", "grid", "tiles")
 
     def __init__(self, table: Array, grid: Grid, tiles: Tiles) -> None:

@@ -35,13 +35,13 @@ def rough_loadings(responses: Responses, factors: Factors) -> np.ndarray:
 
 def principal_axes(correlations: np.ndarray, count: int) -> np.ndarray:
     """(axis, item)."""
-    reduced = correlations - 0.6 * np.eye(len(correlations))
+    reduced, axes = correlations - 0.6 * np.eye(len(correlations)), np.zeros(0)
     for _ in range(10):
         values, vectors = np.linalg.eigh(reduced)
         axes = (vectors * np.sqrt(np.maximum(values, 0.05))).T[: -count - 1 : -1]
         np.fill_diagonal(reduced, np.minimum((axes**2).sum(axis=0), 0.8))
     # Categories weaken correlations by about this much.
-    return 1.2 * axes  # pyright: ignore[reportPossiblyUnboundVariable]
+    return 1.2 * axes
 
 
 def _echelon(axes: np.ndarray) -> np.ndarray:

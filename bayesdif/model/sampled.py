@@ -112,7 +112,7 @@ def _by_tile_derivative(primals: Any, tangents: Any) -> tuple[Array, Array]:
 class SampledResponses(Distribution):
     """The persons' responses, averaged over their own nodes. `cells` is (cell, parameter)."""
 
-    support = constraints.nonnegative  # pyright: ignore[reportIncompatibleMethodOverride]
+    support = constraints.nonnegative  # pyright: ignore[reportIncompatibleMethodOverride, reportAssignmentType]
     pytree_data_fields = ("batches", "cells", "grid", "persons")
 
     def __init__(

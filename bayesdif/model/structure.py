@@ -139,7 +139,7 @@ class Structure:
         tilts, shifts, reshaping = unpack(differences, *shape)
         if self.searched is not None:
             # z keeps to the loadings' principal axes. Taking another set of items to define the
-            # target then only adds a multiple of the first loadings to the second: a straight ridge.
+            # target then adds a multiple of the first loadings to the second: a straight ridge.
             lean = (slopes[..., 0, :] * slopes[..., 1, :]).sum(axis=-1) / (
                 slopes[..., 0, :] ** 2
             ).sum(axis=-1)
