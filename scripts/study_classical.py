@@ -37,7 +37,7 @@ ON_LINKED = {
     "raju, signed": partial(classical.raju, test="signed"),
     "raju, unsigned": partial(classical.raju, test="unsigned"),
     "hulin_drasgow_komocar": classical.hulin_drasgow_komocar,
-    "hulin_drasgow_komocar, F": partial(classical.hulin_drasgow_komocar, weighted=False),
+    "hulin_drasgow_komocar, F": partial(classical.hulin_drasgow_komocar, published=True),
 }
 DESIGNS = {
     "30 items": (30, 0, True),
@@ -61,7 +61,7 @@ def flags(items: int, mean: float, with_dif: bool, seed: int) -> pd.DataFrame:
     return pd.DataFrame({name: table["flagged"] for name, table in found.items()})
 
 
-def whole_test_flags(seed: int) -> dict[str, float]:
+def whole_test_flags(seed: int) -> dict[str, bool]:
     """How often the checks of a whole test reject one trait without DIF, and how often two."""
     found = {}
     for name, secondary in (("false", 0.0), ("power", 1.2)):
@@ -75,7 +75,7 @@ def whole_test_flags(seed: int) -> dict[str, float]:
             ("rosenbaum_order", classical.rosenbaum_order(data, group="group")),
             ("rosenbaum_odds", classical.rosenbaum_odds(data, group="group")),
         ):
-            found[method, name] = table["flagged"].any()
+            found[f"{method}: {name}"] = table["flagged"].any()
     return found
 
 

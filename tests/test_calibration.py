@@ -347,7 +347,7 @@ def test_the_published_logit_test_is_the_f_test_of_two_lines(planted, linked):
     )
     design = np.column_stack([np.ones(16), points["eap"], focal, focal * points["eap"]])
     one, two = (np.linalg.lstsq(design[:, :k], logits)[1][0] for k in (2, 4))
-    found = classical.hulin_drasgow_komocar(linked, weighted=False).iloc[1]
+    found = classical.hulin_drasgow_komocar(linked, published=True).iloc[1]
     assert found["p"] == pytest.approx(stats.f.sf((one - two) / 2 / (two / 12), 2, 12), rel=1e-5)
 
 

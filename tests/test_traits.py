@@ -188,3 +188,17 @@ def test_traits_that_the_design_never_joins_are_refused():
 def test_a_factor_with_every_item_is_the_general_one():
     model = model_of(bd.simulate(100, 8, seed=1), factors={"speed": "I0[5-8]", "maths": "I*"})
     assert model.factors.names == ("maths", "speed") and "uncorrelated" in model.factors.notes[0]
+
+
+def test_own_nodes_and_the_grid_agree_over_many_small_cells():
+    frame = bd.simulate([60] * 3, 6, categories=3, missing=0.1, seed=1).assign(
+        age=np.arange(180) % 17
+    )
+    model = model_of(frame, nuisance="I0[4-6]", covariates="age")
+    position = np.random.default_rng(0).normal(0.2, 0.2, model.structure.size)
+    cells = model.structure.cell_parameters(*model.structure.split(position))
+    persons = sampled.line_up(collapse(model, True), single=False)
+    grid = nodes.draw(nodes.approximate(model.items, cells, persons), 100, np.random.default_rng(1))
+    found = program.responses(model.structure, grid, persons, cells).log_prob(persons.counts)
+    assert model.samples_traits
+    assert float(found) == pytest.approx(log_likelihood(model, cells, 41, 6.5), abs=0.05)

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from scipy.special import fdtrc
 
-from bayesdif.classical import flagging, wald
-from bayesdif.classical.calibration import calibrate
+from bayesdif.classical import abilities, flagging, wald
+from bayesdif.classical.calibration import Calibration, calibrate
 from bayesdif.classical.options import Flagging, refuse_unused, require_choice
 from bayesdif.classical.report import Report
 from bayesdif.classical.strata import quadratic_form, ratio
@@ -28,8 +28,9 @@ def linn_harnisch(
     """Each focal group's residuals from a calibration without DIF. It suits small groups.
 
     `effect` is observed minus expected points (Eq 42) and `z` the mean standardized residual
-    (Eq 44); `effect1`, `z1`, ... are the same in equally filled `intervals` of the trait.
-    The test takes n z^2 as chi-square, which is conservative.
+    (Eq 44); `effect1`, `z1`, ... are the same in equally filled `intervals` of the trait. The
+    calibration has absorbed part of every residual, so n z^2 would hardly ever reject. The test
+    scores persons without the item, and takes what its slope and intercept cannot absorb.
     """
     require_choice("number of intervals", intervals, range(1, 51))
     refuse_unused(options, ("anchors", "purify", "rounds"))
@@ -38,45 +39,48 @@ def linn_harnisch(
         raise DataError("There are no groups to compare. Name them with group=.")
     pooled = calibrate(data, items, group, reference, **options)
     responses, layout, eap = pooled.responses, pooled.model.items, pooled.persons.eap
-    (focal, who), scores, sums = flagging.against_reference(responses), responses.scores(), []
+    if layout.predictors > len(responses.items):
+        raise DataError("Residuals need ordered scores, which nominal items lack. Use lord.")
+    given, frequency = ~np.isnan(responses.values.T), responses.frequency
+
+    def residuals(traits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(item, person), at each item's own traits, and their variances."""
+        moments = []
+        for batch in layout.batches:
+            added = pooled.estimates[0, batch.slopes] * traits[batch.items]
+            table = np.exp(batch.log_probabilities(pooled.estimates[0], 0 * eap, added))
+            moments.append([np.vecmat(category_points(layout, batch) ** k, table) for k in (1, 2)])
+        mean, square = layout.in_item_order([np.array(each) for each in moments], axis=1)
+        return np.nan_to_num(responses.scores().T - mean), np.maximum(square - mean**2, 1e-12)
+
+    residual, variance = residuals(np.broadcast_to(eap, given.shape))
+    apart, spread = residuals(rest := _without_each(pooled))
+    line = np.stack([np.ones_like(rest), rest], axis=1)
+    weighted = line * (spread * given * frequency)[:, None]
+    absorbing = np.linalg.pinv(weighted @ line.mT)
+    (focal, who), sums, statistics = flagging.against_reference(responses), [], []
     for g in focal:
-        rows = responses.members[g]
-        moments = [
-            np.vecmat(
-                category_points(layout, batch) ** np.c_[1, 2].T[..., None],
-                np.exp(batch.log_probabilities(pooled.estimates[g], eap[rows])),
-            )
-            for batch in layout.batches
-        ]
-        mean, square = layout.in_item_order(moments, axis=1)
-        residual = scores[rows].T - mean
-        terms = np.nan_to_num(
-            [residual, residual / np.sqrt(np.maximum(square - mean**2, 1e-12)), ~np.isnan(residual)]
+        rows, member = responses.members[g], responses.group == g
+        terms = np.array(
+            [residual[:, rows], residual[:, rows] / np.sqrt(variance[:, rows]), given[:, rows]]
         )
-        sums.append(terms @ (_intervals(eap[rows], intervals) * responses.frequency[rows, None]))
+        sums.append(terms @ (_intervals(eap[rows], intervals) * frequency[rows, None]))
+        left = apart * (member - np.vecmat(np.matvec(absorbing, weighted @ member), line))
+        statistics.append(ratio((left @ frequency) ** 2, left**2 @ frequency))
     parts = np.stack(sums, axis=1)
     with np.errstate(invalid="ignore"):
         (effect, z), by_interval = (
             parts[:2].sum(axis=-1) / parts[2].sum(axis=-1),
             parts[:2] / parts[2],
         )
-    alone = (responses.answered[focal] == 0) | (
-        responses.answered[focal] == responses.answered.sum(axis=0)
-    )
-    note = np.select(
-        [alone, pooled.unstable[focal] | (not pooled.converged)],
-        ["not given to both groups", "the calibration did not converge"],
-        "",
-    )
-    columns = {
-        **who,
-        "n": responses.answered[focal],
-        "df": 1,
-        "effect": effect,
-        "z": z,
-        "note": note,
+    answered = responses.answered[focal]
+    reasons = {
+        "not given to both groups": (answered == 0) | (answered == responses.answered.sum(axis=0)),
+        "the calibration did not converge": pooled.unstable[focal] | (not pooled.converged),
     }
-    columns["statistic"] = np.where(note == "", z**2 * parts[2].sum(axis=-1), np.nan)
+    note = np.select(list(reasons.values()), list(reasons), "")
+    columns = {**who, "n": answered, "statistic": np.where(note == "", statistics, np.nan), "df": 1}
+    columns |= {"effect": effect, "z": z, "note": note}
     for name, values in zip(("effect", "z"), by_interval, strict=True):
         columns |= {f"{name}{k + 1}": values[..., k] for k in range(intervals)}
     return wald.reported(columns, pooled, chosen)
@@ -89,13 +93,13 @@ def hulin_drasgow_komocar(
     reference: Label | None = None,
     *,
     intervals: int = 8,
-    weighted: bool = True,
+    published: bool = False,
     **options: Any,
 ) -> Report:
     """Whether a binary item's empirical logits lie on one line in both groups (Eq 45-46).
 
-    It takes the options of `link`. By default each logit is weighted by its precision, and the test
-    is chi-square. `weighted=False` gives the published F test, which takes them as equal.
+    It takes the options of `link`. By default the persons are scored without the item, and each
+    logit is weighted by its precision in a chi-square test. The `published` F test does neither.
     `effect` is the difference between the lines at the focal group's mean.
     """
     require_choice("number of intervals", intervals, range(3, 51))
@@ -103,17 +107,19 @@ def hulin_drasgow_komocar(
         data, {"items": items, "group": group, "reference": reference, **options}
     )
     responses, eap = found.responses, found.persons.eap
+    traits = np.tile(eap, (len(responses.items), 1)) if published else _without_each(found)
     (focal, who), lines = flagging.against_reference(responses), []
     for rows in responses.members:
-        inside = _intervals(eap[rows], intervals) * responses.frequency[rows, None]
-        wrong, right = ((k == responses.values[rows].T) @ inside for k in (0, 1))
-        given = ~np.isnan(responses.values[rows].T)
-        design = np.stack(
-            [np.ones_like(right), ratio((given * eap[rows]) @ inside, given @ inside)], axis=-1
-        )
+        sums = []
+        for answers, trait in zip(responses.values[rows].T, traits[:, rows], strict=True):
+            given = ~np.isnan(answers)
+            terms = np.array([answers == 0, answers == 1, trait]) * responses.frequency[rows]
+            sums.append(terms[:, given] @ _intervals(trait[given], intervals))
+        wrong, right, place = np.stack(sums, axis=1)
+        design = np.stack([np.ones_like(right), ratio(place, wrong + right)], axis=-1)
         logits = np.log((right + 0.5) / (wrong + 0.5))
         weights = (right + wrong > 0) * (
-            1 / (1 / (right + 0.5) + 1 / (wrong + 0.5)) if weighted else 1
+            1 / (1 / (right + 0.5) + 1 / (wrong + 0.5)) if not published else 1
         )
         covariance = np.linalg.pinv((design * weights[..., None]).mT @ design)
         line = np.matvec(covariance, np.vecmat(weights * logits, design))
@@ -139,7 +145,7 @@ def hulin_drasgow_komocar(
         "effect": effect,
         "note": note,
     }
-    if not weighted:
+    if published:
         residual_df = freedom[focal] + freedom[base]
         statistic = ratio(statistic * residual_df / 2, left[focal] + left[base])
         columns |= {
@@ -150,6 +156,15 @@ def hulin_drasgow_komocar(
     return wald.reported(columns, found, chosen)
 
 
+def _without_each(found: Calibration) -> np.ndarray:
+    """(item, person): the EAP from the other items."""
+    mean, sd = found.latent.T
+    return np.asarray(
+        abilities.estimate(found.model, found.estimates, mean, sd, with_rest=True).rest
+    )
+
+
 def _intervals(values: np.ndarray, count: int) -> np.ndarray:
     """(person, interval): one-hot, about equally filled. Equal values stay together."""
-    return np.eye(count)[np.searchsorted(np.quantile(values, np.arange(1, count) / count), values)]
+    ends = np.quantile(values, np.arange(1, count) / count) if values.size else values
+    return np.eye(count)[np.searchsorted(ends, values)]
