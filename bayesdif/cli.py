@@ -198,10 +198,9 @@ def classical(
         export.require_writable(path.parent, data, [path.name])
     options = as_options(flags) | further_options(option or [])
     result = getattr(bayesdif.classical, name.replace("-", "_"))(data, **options)
-    frame = export.as_table(result)
-    print("\n- ".join([frame.to_string(index=False, float_format="{:.4g}".format), *result.notes]))
+    print(repr(result))
     if path is not None:
-        export.write_csv(frame, path)
+        export.write_csv(export.as_table(result), path)
         print(f"\nWrote the table to {path}")
     if not np.all(getattr(result, "converged", True)):
         print("Error: a fit did not converge.", file=sys.stderr)

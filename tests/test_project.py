@@ -46,8 +46,10 @@ def test_model_specs_run(path):
         "binary-test": lambda: bd.simulate(seed=1),
         "likert-scale": bd.datasets.bfi,
         "item-features": bd.datasets.verbal_aggression,
+        "nuisance-trait": lambda: bd.datasets.camilli(1),
     }[path.stem]()
-    assert bd.fit(data, spec=path).dif()["flagged"].any()
+    fit = bd.fit(data, spec=path)
+    assert (fit.explained() if fit.spec.nuisance else fit.dif())["flagged"].any()
 
 
 def test_imports_point_only_up_the_layers():

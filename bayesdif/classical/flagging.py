@@ -20,6 +20,7 @@ They hold `statistic`, `df`, `effect` and `note`, and may hold `p`, and `matters
 more than significance. A statistic is NaN where there is no test; `suspect` then keeps an item
 out of the anchors, since DIF that is too gross to test would distort all the other tests.
 """
+_TOGETHER = "one another"
 _FIRST = ("item", "group", "versus", "n", "statistic", "df", "p", "p_adjusted", "effect")
 
 
@@ -65,6 +66,11 @@ def report(
     history: dict[str, Any] | None = None,
 ) -> Report:
     frame = table({"item": labels(items)} | columns)
+    if "versus" in frame.columns and _TOGETHER not in set(frame["versus"]):
+        notes = [
+            *(f"Positive favours the group over {each}." for each in frame["versus"][:1]),
+            *notes,
+        ]
     adjustment = f" after the {options.adjust} adjustment" * (options.adjust != "none")
     rule = [f"Flags need p under {options.alpha:g}{adjustment}."] * (options.alpha < 1)
     said = [*rule, *(history or {}).get("notes", ())]
@@ -103,15 +109,15 @@ def purify(
             break
         if again:
             cycle, outcome = tried[again[0] :], "cycle"
-            following = np.all(cycle, axis=0) if np.all(cycle, axis=0).any() else following
+            throughout = np.all(cycle, axis=0)
+            following = throughout if 2 * throughout.sum() >= len(items) else following
         tried.append(anchors := following)
     rounds, left_out = counted(len(tried) - 1, "round"), listing(items[~anchors], 12) or "none"
     notes = {
         "off": f"The anchors are {'all items' if anchors.all() else listing(items[anchors], 12)}.",
         "settled": f"Purification settled after {rounds}. Left out of the anchors: {left_out}.",
         "stopped": f"Purification did NOT settle in {rounds}; raise rounds=. Left out: {left_out}.",
-        "cycle": f"Purification ran into a cycle of {len(cycle)} rounds. Left out of the anchors, "
-        f"as flagged in any of them: {left_out}.",
+        "cycle": f"Purification ran into a cycle of {len(cycle)} rounds. Left out: {left_out}.",
     }
     history = {"purification": outcome, "flagged_by_round": flags, "anchors": list(items[anchors])}
     caveat = ["Most items are flagged, so only the clearest half were left out of the anchors."]
@@ -140,4 +146,4 @@ def all_groups(responses: Responses) -> Columns:
     """The same columns for a test of all groups at once."""
     if len(responses.groups) == 2:
         return {name: values[0] for name, values in against_reference(responses)[1].items()}
-    return {"group": labels(["all"]), "versus": labels(["one another"])}
+    return {"group": labels(["all"]), "versus": labels([_TOGETHER])}
