@@ -6,6 +6,7 @@ import pytest
 from helpers import MIRT, assert_columns, r_data, r_values
 from scipy import integrate, optimize, stats
 from scipy.special import expit
+from test_likelihood import from_mirt
 
 import bayesdif as bd
 from bayesdif import classical
@@ -55,6 +56,17 @@ def test_calibration_and_its_tests_match_mirt(name):
         )
         errors = np.array(list(expected["se"].values()), dtype=float).ravel()
         np.testing.assert_allclose(parameters["se"], np.nan_to_num(errors), **PERCENT)
+    else:
+        theirs = [
+            zip(*(from_mirt(family, row) for row in rows), strict=True)
+            for rows in MIRT[name]["estimates"]
+        ]
+        flat = [np.concatenate([np.ravel(part) for part in parts]) for parts in theirs]
+        np.testing.assert_allclose(found.estimates, flat, **NEAR)
+    if family in ("pcm", "gpcm"):  # Its intercepts are sums of ours, so only the first is the same.
+        first = found.parameters().query("parameter in ('slope', 'intercept1')")["se"]
+        errors = np.array(list(expected["se"].values()), dtype=float)[..., :2].ravel()
+        np.testing.assert_allclose(first, np.nan_to_num(errors), **PERCENT)
     wald = rows_of(classical.lord(found, form="slope-intercept"), expected["wald"])
     assert_columns(
         wald,

@@ -16,6 +16,7 @@ from bayesdif.data.labels import Label
 from bayesdif.effects.columns import Columns, labels
 from bayesdif.errors import DataError
 from bayesdif.inference.marginal import LOG_SD, MEAN, Problem, Solution
+from bayesdif.model.build import Model
 
 _TOLERANCE = 1e-4
 _FARTHEST = 6
@@ -40,67 +41,72 @@ def likelihood_ratio(
     chosen = Flagging.parse({k: v for k, v in options.items() if k in Flagging.model_fields})
     rest = {k: v for k, v in options.items() if k not in Flagging.model_fields}
     model = read_model(data, {"items": items, "group": group, "reference": reference, **rest})[0]
-    responses, each_item = model.responses, np.eye(len(model.anchors), dtype=bool)
+    responses = model.responses
     if len(responses.groups) < 2:
         raise DataError("There are no groups to compare. Name them with group=.")
     named = chosen.anchors not in ((), ("all",))
-    problem, solved = Problem(model), dict[bytes, Solution]()
-
-    def fitted(free: np.ndarray, near: Solution | None) -> Solution:
-        if (key := free.tobytes()) not in solved:
-            layout = problem.layout(free)
-            found = (
-                problem.solve(layout)
-                if near is None
-                else problem.maximize(layout, near, _TOLERANCE)
+    anchors = responses.chosen(chosen.anchors) if named else model.anchors
+    names, studied = labels(responses.items), np.eye(len(anchors), dtype=bool)
+    with threadpool_limits(1, "blas"):
+        refits, history = _Refits(model), None
+        if chosen.purify and not chosen.anchors:
+            _, anchors, history = flagging.purify(
+                lambda each: refits.tests(each, studied), responses, chosen
             )
-            solved[key] = found._replace(information=None)
-        return solved[key]
+        if sets:
+            names, studied = labels(sets), np.array([responses.chosen(v) for v in sets.values()])
+        elif named:
+            names, studied = names[~anchors], studied[~anchors]
+        if not (len(studied) and studied.any(axis=1).all()):
+            raise DataError("There is nothing to test: a set is empty, or every item is an anchor.")
+        columns = flagging.flag(refits.tests(anchors, studied), chosen)
+    return flagging.report(columns, names, chosen, model_notes(model), history)
 
-    def tests(anchors: np.ndarray, studied: np.ndarray) -> Columns:
-        base = fitted(~linking_anchors(responses, anchors), next(iter(solved.values()), None))
-        base, rows = base._replace(information=problem.information(base)), []
-        for own in studied:
-            masks = ~anchors | own, ~anchors & ~own
-            df = problem.count(problem.layout(masks[0])) - problem.count(problem.layout(masks[1]))
-            row = {"df": df, "statistic": np.nan, "log_likelihood": np.nan, "note": ""}
-            if named and not sets and anchors[own].all():
-                freer, row["note"] = base, "anchor"
-            elif df <= 0 or masks[0].all():
-                freer, row["note"] = base, "not given to two groups, or no anchor is left"
-            else:
-                freer, stricter = (fitted(mask, base) for mask in masks)
-                row |= _compared(freer, stricter, own[model.items.owner])
-            latent = np.column_stack([freer.values[:, MEAN], np.exp(freer.values[:, LOG_SD])])
-            sizes = effect_columns(
-                model, freer.values[:, :MEAN], latent, np.full(len(own), row["note"] != "")
+
+class _Refits:
+    """Fits with different items free. Each is made once, starting from a neighbour."""
+
+    def __init__(self, model: Model) -> None:
+        self.model, self.problem = model, Problem(model)
+        self.solved: dict[bytes, Solution] = {}
+
+    def tests(self, anchors: np.ndarray, studied: np.ndarray) -> Columns:
+        """A row for each mask in `studied`, with the items outside the anchors free."""
+        free, responses = ~linking_anchors(self.model.responses, anchors), self.model.responses
+        base = self._fit(free, next(iter(self.solved.values()), None))
+        if base.information is None:
+            base = self.solved[free.tobytes()] = base._replace(
+                information=self.problem.information(base)
             )
-            totals = {"n": np.max, "points": np.sum}
-            rows.append({k: totals.get(k, np.mean)(v[own]) for k, v in sizes.items()} | row)
+        rows = [self._row(base, free, own) for own in studied]
         return flagging.all_groups(responses) | {
             k: np.array([row[k] for row in rows]) for k in rows[0]
         }
 
-    with threadpool_limits(1, "blas"):
-        if sets and (named or not chosen.purify):
-            anchors, history = responses.chosen(chosen.anchors) if named else model.anchors, None
-            columns = {}
+    def _fit(self, free: np.ndarray, near: Solution | None) -> Solution:
+        if (key := free.tobytes()) not in self.solved:
+            layout = self.problem.layout(free)
+            if near is None:
+                found = self.problem.solve(layout)
+            else:
+                found = self.problem.maximize(layout, near, _TOLERANCE)
+            self.solved[key] = found._replace(information=None)
+        return self.solved[key]
+
+    def _row(self, base: Solution, free: np.ndarray, own: np.ndarray) -> dict[str, Any]:
+        masks, freer = (free | own, free & ~own), base
+        more, fewer = (self.problem.count(self.problem.layout(mask)) for mask in masks)
+        row = {"df": more - fewer, "statistic": np.nan, "log_likelihood": np.nan}
+        if more <= fewer or masks[0].all():
+            row["note"] = "not given to two groups, or no anchor is left"
         else:
-            columns, anchors, history = flagging.purify(
-                lambda each: tests(each, each_item), responses, chosen
-            )
-        names, kept = labels(responses.items), ~anchors | (not named)
-        if sets:
-            masks = np.array([responses.chosen(v) for v in sets.values()])
-            if not masks.any(axis=1).all():
-                raise DataError("Every set needs an item that varies.")
-            columns, names, kept = (
-                flagging.flag(tests(anchors, masks), chosen),
-                labels(sets),
-                slice(None),
-            )
-    shown = {name: np.broadcast_to(values, len(names))[kept] for name, values in columns.items()}
-    return flagging.report(shown, names[kept], chosen, model_notes(model), history)
+            freer, stricter = (self._fit(mask, base) for mask in masks)
+            row |= _compared(freer, stricter, own[self.model.items.owner])
+        latent = np.column_stack([freer.values[:, MEAN], np.exp(freer.values[:, LOG_SD])])
+        unknown = np.full(len(own), bool(row["note"]))
+        sizes = effect_columns(self.model, freer.values[:, :MEAN], latent, unknown)
+        over_set = {"n": np.max, "points": np.sum}
+        return {k: over_set.get(k, np.mean)(v[own]) for k, v in sizes.items()} | row
 
 
 def _compared(freer: Solution, stricter: Solution, own: np.ndarray) -> dict[str, Any]:
