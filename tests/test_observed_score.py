@@ -214,6 +214,13 @@ def test_continuation_ratios_covariates_and_curvature_match_direct_fits():
     assert found["statistic"][4] == pytest.approx(expected, abs=1e-3) and found["df"][4] == 10
 
 
+def test_a_curved_logit_does_not_pass_for_dif():
+    found = classical.logistic(
+        bd.simulate(15_000, 30, dif=0, mean=-1.2, family="rasch", seed=1), group="group"
+    )
+    assert (found["p"] < 0.05).sum() > 8 and found["flagged"].sum() <= 3
+
+
 def test_an_external_score_is_matched_on_as_it_is():
     frame = bd.simulate(500, 8, seed=1)
     frame["earlier"] = frame.filter(like="I").sum(axis=1)

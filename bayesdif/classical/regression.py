@@ -19,6 +19,7 @@ from bayesdif.effects.columns import Columns
 from bayesdif.model.population import covariate_terms
 
 TESTS = ("both", "uniform", "nonuniform")
+_APART = 0.25
 Found = dict[str, np.ndarray]
 
 
@@ -54,6 +55,9 @@ def logistic(
     logit, or one continuation ratio for each step. `degree` adds powers of the score, and
     `covariates=` main effects. With two groups `effect` is the uniform log-odds, and `interaction`
     its change per point. `r2_gain` is Nagelkerke's; Jodoin and Gierl class it from 0.035 and 0.07.
+
+    The logit is never quite straight in the score, and where the groups' scores differ that passes
+    for DIF. So beyond a quarter of an SD, a flag must also hold with the squared score added.
     """
     require_choice("model", model, ("cumulative", "continuation"))
     given = {"items": items, "group": group, "reference": reference, **options}
@@ -79,12 +83,23 @@ def logistic(
             found = _joined(steps)
         return found | {"n": rows.weights @ dummies.any(axis=1)}
 
-    def tests(anchors: np.ndarray) -> Columns:
-        return flagging.all_groups(matching.responses) | _columns(
-            map(of_items, rows_of(anchors)), test
-        )
+    def curved(rows: Rows) -> Found:
+        return of_items(rows._replace(others=np.dstack([rows.others, rows.ability**2])))
 
-    return matching.run(tests)
+    responses, chosen = matching.responses, matching.options
+    total = matching.score(matching.common, whole=True)
+    means = np.bincount(responses.group, total) / responses.sizes
+    guarded = degree == 1 and bool(np.ptp(means) > _APART * total.std())
+
+    def tests(anchors: np.ndarray) -> Columns:
+        columns = flagging.all_groups(responses) | _columns(map(of_items, rows_of(anchors)), test)
+        if guarded:
+            p = columns["curved_p"] = _columns(map(curved, rows_of(anchors)), test)[f"{test}_p"]
+            columns["matters"] = ~(flagging.adjusted(p, chosen.adjust) >= chosen.alpha)
+        return columns
+
+    caveat = "As the groups differ in score, a flag must also hold with its square: see curved_p."
+    return matching.run(tests, *[caveat] * guarded)
 
 
 def discriminant(
