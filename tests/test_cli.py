@@ -8,6 +8,7 @@ import pytest
 
 import bayesdif as bd
 from bayesdif import cli
+from bayesdif.flags import as_options
 
 
 @pytest.fixture
@@ -97,7 +98,7 @@ def test_flags_take_lists_and_values_per_item():
         "missing": ["-9,99"],
         "priors": ["slope=1,2", "shift_difference.slab=1.2"],
     }
-    spec = bd.Spec.parse(cli._options(flags))
+    spec = bd.Spec.parse(as_options(flags))
     assert spec.items == ("A*", "B1", "C") and spec.missing == ("-9", "99")
     assert list(spec.family.items()) == [("*", "rasch"), ("B1", "graded")]
     assert (spec.priors.slope.sd, spec.priors.shift_difference.slab) == (2, 1.2)

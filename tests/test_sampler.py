@@ -14,7 +14,8 @@ import bayesdif as bd
 from bayesdif.inference import chains, indicators
 from bayesdif.inference.diagnostics import assess, rhat_and_ess
 
-# NUTS needs minutes to cross a narrow spike, so two cases widen it.
+# NUTS needs minutes to cross a narrow spike, so one case widens it.
+# scripts/study_agreement.py compares every family.
 WIDE = {f"{kind}_difference": {"spike": 0.14} for kind in ("shift", "slope", "steps")}
 
 
@@ -23,9 +24,8 @@ WIDE = {f"{kind}_difference": {"spike": 0.14} for kind in ("shift", "slope", "st
     [
         ({"n": 100, "items": 6}, {}),
         ({"n": [150, 100, 100], "items": 4, "missing": 0.1}, {"priors": WIDE}),
-        ({"n": 200, "items": 5, "family": "3pl"}, {"family": "3pl", "priors": WIDE}),
     ],
-    ids=["100 per group", "three groups", "3pl"],
+    ids=["100 per group", "three groups"],
 )
 def test_agrees_with_stock_nuts(design, options):
     frame = bd.simulate(**design, dif=[-1.0], seed=3)

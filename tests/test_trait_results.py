@@ -139,13 +139,14 @@ def test_three_traits_are_recovered(three):
 
 
 def test_scores_carry_each_traits_distribution(three):
-    scores, latent = three.scores().iloc[400:], three.latent().set_index("quantity")["estimate"]
-    eap, sd, values = (scores.filter(regex=f"^{name}_").to_numpy() for name in ("eap", "sd", "pv1"))
+    scores, latent = three.scores(20).iloc[400:], three.latent().set_index("quantity")["estimate"]
+    eap, sd = (scores.filter(regex=f"^{name}_").to_numpy() for name in ("eap", "sd"))
+    values = np.array([scores.filter(regex=f"^pv{k}_") for k in range(1, 21)])
     np.testing.assert_allclose(eap.mean(axis=0), latent["mean"], atol=0.03)
     np.testing.assert_allclose(
         np.sqrt(eap.var(axis=0) + (sd**2).mean(axis=0)), latent["sd"], atol=0.04
     )
-    assert ((values - eap) / sd).std() == pytest.approx(1, abs=0.08)
+    assert ((values - eap) / sd).std() == pytest.approx(1, abs=0.05)
 
 
 def test_a_saved_fit_gives_the_same_tables(three, tmp_path):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesdif import classical
+from bayesdif.classical import area, contingency, delta, ratio, regression, simultaneous, wald
 from bayesdif.classical.matching import Matching
 from bayesdif.classical.options import refuse_unused, require_choice
 from bayesdif.classical.report import Report
@@ -15,17 +15,18 @@ from bayesdif.data.labels import Label
 from bayesdif.errors import DataError
 
 _BY_SCORE = (
-    "mantel_haenszel",
-    "mantel",
-    "generalized_mh",
-    "standardization",
-    "loglinear",
-    "logistic",
-    "discriminant",
-    "sibtest",
-    "delta_plot",
+    contingency.mantel_haenszel,
+    contingency.mantel,
+    contingency.generalized_mh,
+    contingency.standardization,
+    contingency.loglinear,
+    regression.logistic,
+    regression.discriminant,
+    simultaneous.sibtest,
+    delta.delta_plot,
 )
-_BY_MODEL = ("likelihood_ratio", "lord", "raju")
+_BY_MODEL = (ratio.likelihood_ratio, wald.lord, area.raju)
+_METHODS = {method.__name__: method for method in _BY_SCORE + _BY_MODEL}
 
 
 def compare(
@@ -66,14 +67,14 @@ def compare(
     for name in (
         str(each).replace("-", "_") for each in ([methods] if isinstance(methods, str) else methods)
     ):
-        require_choice("method", name, _BY_SCORE + _BY_MODEL)
+        require_choice("method", name, _METHODS)
         own = (
             {k: v for k, v in options.items() if k != "incomplete"} | of_models
-            if name in _BY_MODEL
+            if _METHODS[name] in _BY_MODEL
             else options
         )
         try:
-            found = getattr(classical, name)(data, **given, **own)
+            found = _METHODS[name](data, **given, **own)
         except DataError as error:
             notes.append(f"{name} could not be run: {error}")
             continue
