@@ -81,8 +81,9 @@ def schedule(
     merit = generator.random((most, columns)) + linkings.concerned[ridge].any(axis=-1)
     jumps = np.arange(columns) == merit[:, : max(structure.terms, 1)].argmax(axis=1, keepdims=True)
     jumps = (jumps | (level == 1)[:, None]) & (change == JUMP)[:, None]
-    spike_step = generator.normal(0, spike_scale, (most, len(spike_scale)))
-    spike_step *= np.exp(generator.uniform(-0.7, 0.7, (most, 1)))
+    # Widely varied, since the posterior's width changes with the spike and a rejection is cheap.
+    spike_sd = np.minimum(spike_scale * np.exp(generator.uniform(0, 2.2, (most, 1))), 1)
+    spike_step = generator.normal(0, spike_sd)
     moves = Move(
         of_blocks=level == 1,
         change=change,
