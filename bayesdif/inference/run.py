@@ -14,6 +14,7 @@ Report = Callable[[str, int, int | None], None]
 
 _FIRST_DRAWS = 1200
 _CHUNKS_PER_ROUND = 4
+_STILL_ARRIVING = 1.05
 
 
 class Run(NamedTuple):
@@ -38,6 +39,7 @@ def sample(
     most = max_draws // CHUNK
     planned, done = min(most, max(4, _FIRST_DRAWS // chains // CHUNK)), 0
     held: dict[tuple[str, str], np.ndarray] = {}
+    first = True
     while True:
         held = {key: _lengthened(array, planned * CHUNK) for key, array in held.items()}
         while done < planned:
@@ -60,6 +62,9 @@ def sample(
         convergence = assess(reported, min_ess)
         if convergence.converged or planned == most:
             return Run(held["sampler", "position"], statistics, reported, convergence)
+        if first and convergence.rhat > _STILL_ARRIVING:
+            done = 0  # Those draws count as warm-up: a transient would take far longer to dilute.
+        first = False
         # R-hat's excess over 1, and 1 / ESS, fall in proportion to the draws, but the worst
         # of many is noisy, and a check costs less than an overshoot.
         short = max((convergence.rhat - 1) / (RHAT_BOUND - 1), min_ess / max(convergence.ess, 1))

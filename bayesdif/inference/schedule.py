@@ -6,7 +6,6 @@ import numpy as np
 from scipy.special import expit
 
 from bayesdif.inference.chains import CHUNK
-from bayesdif.inference.gaussian import Expansion
 from bayesdif.inference.kernel import JUMP, SPIKE, STAY, SWEEP, Move
 from bayesdif.inference.linkings import COUNT, Linkings
 from bayesdif.model.structure import Structure
@@ -102,18 +101,6 @@ def schedule(
         log_uniform=-generator.exponential(size=(most, 2, len(structure.membership))),
     )
     return Schedule(moves, lasts[-1, -1] + 1, lasts[:, -1])
-
-
-def spike_scale(structure: Structure, expansion: Expansion, spike: np.ndarray) -> np.ndarray:
-    """(kind,): about the posterior SD of the learned spikes' logits near `spike`.
-
-    A spike that is narrow beside the differences' standard errors is only weakly determined,
-    however many groups there are.
-    """
-    sd, wider = (structure.spike_sd(spike + step)[structure.terms :] for step in (0, 1e-3))
-    signal = sd**2 * np.diagonal(expansion.block, axis1=1, axis2=2)
-    information = 2 * (np.log(wider / sd) / 1e-3 * signal / (1 + signal)) ** 2
-    return (1 + information.sum(axis=0) @ structure.kind) ** -0.5
 
 
 def adapt(

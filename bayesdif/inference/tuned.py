@@ -13,7 +13,8 @@ from bayesdif.inference.chains import Chunk, in_threads
 from bayesdif.inference.gaussian import Expansion
 from bayesdif.inference.kernel import Choice, Move, Point, State, Target
 from bayesdif.inference.mode import Mode
-from bayesdif.inference.schedule import Schedule, Tuning, adapt, schedule, spike_scale
+from bayesdif.inference.schedule import Schedule, Tuning, adapt, schedule
+from bayesdif.inference.spikes import rough_spike, spike_scale
 from bayesdif.model.arrays import Array
 from bayesdif.model.quadrature import Grid
 from bayesdif.model.sampled import Persons, line_up
@@ -55,7 +56,7 @@ class TunedSampler:
         self.tunings = [Tuning()] * (2 if self.structure.blocks else 1)
         self.generators = np.random.default_rng(seed).spawn(chains)
         self.tiles = jax.device_put((line_up if mode.grid is None else pack)(mode.patterns))
-        spike = np.zeros(len(self.structure.spike))
+        spike = rough_spike(self.structure, expansion, mode.position)
         self._aim(mode, expansion, spike)
         self.states = [self._start(chain, spike) for chain in range(chains)]
         example = self.schedule(self.tunings, np.random.default_rng(0), True)
