@@ -7,10 +7,13 @@ import numpy as np
 import pytest
 from helpers import R_TRAITS, log_likelihood, model_of, textbook_likelihood
 from scipy import stats
+from scipy.special import expit
 
 import bayesdif as bd
 from bayesdif import posterior
 from bayesdif.effects.contrasts import contrasts
+from bayesdif.effects.items import item_effects
+from bayesdif.effects.total import total_effects
 from bayesdif.inference import nodes, sampled_curvature
 from bayesdif.inference.prepare import prepare
 from bayesdif.model import program, sampled
@@ -61,6 +64,7 @@ def brute_force(model, position, family, link):
         ("pcm", "logit", {"factors": {"a": "I0[1-3]", "b": "I0[4-6]"}}),
         ("graded", "probit", {"factors": 2}),
         ("gpcm", "logit", {"nuisance": "find"}),
+        ("rsm", "logit", {"nuisance": "I0[4-6]"}),
         ("graded", "logit", {"factors": {"a": "I0[12]", "b": "I0[34]", "c": "I0[56]"}}),
         ("2pl", "logit", {"factors": {"a": "I0[12]", "b": "I0[3-5]"}, "structure": "testlet"}),
     ],
@@ -202,3 +206,21 @@ def test_own_nodes_and_the_grid_agree_over_many_small_cells():
     found = program.responses(model.structure, grid, persons, cells).log_prob(persons.counts)
     assert model.samples_traits
     assert float(found) == pytest.approx(log_likelihood(model, cells, 41, 6.5), abs=0.05)
+
+
+@pytest.mark.parametrize("traits", [2, 5])
+def test_effects_over_several_traits_match_a_large_random_sample(traits):
+    factors = {f"f{k}": [f"I{3 * k + i:02}" for i in (1, 2, 3)] for k in range(traits)}
+    model = model_of(bd.simulate(100, 3 * traits, seed=1), factors=factors)
+    generator, size = np.random.default_rng(2), len(model.items.roles)
+    baseline = generator.normal(0, 1.4 / np.sqrt(traits), size)
+    focal = baseline + generator.normal(0, 0.3, size)
+    found, z = item_effects(model.items, focal, baseline), generator.normal(size=(400_000, traits))
+    logits = [z @ model.items.slopes(side) + side[-3 * traits :] for side in (focal, baseline)]
+    gap = expit(logits[0]) - expit(logits[1])
+    np.testing.assert_allclose(
+        found.size, np.sqrt((np.subtract(*logits) ** 2).mean(axis=0)), rtol=0.005
+    )
+    np.testing.assert_allclose(found.points, gap.mean(axis=0), atol=0.004)
+    unsigned = total_effects(found.score_curve, np.ones(3 * traits, dtype=bool), traits)[1]
+    assert unsigned == pytest.approx(np.abs(gap.sum(axis=1)).mean(), rel=0.05)
