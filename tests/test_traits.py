@@ -70,8 +70,9 @@ def brute_force(model, position, family, link):
     ],
 )
 def test_the_reported_model_has_the_likelihood_that_is_sampled(family, link, options):
+    sizes = [15, 20] if family == "rsm" else [5, 7]  # A rating scale needs every category used.
     frame = bd.simulate(
-        [5, 7], 6, family=family, categories=2 + ("pl" not in family), missing=0.1, seed=3
+        sizes, 6, family=family, categories=2 + ("pl" not in family), missing=0.1, seed=3
     )
     model = model_of(
         frame,
