@@ -13,7 +13,7 @@ from bayesdif.classical import abilities
 from bayesdif.classical.options import refuse_unused, require_choice
 from bayesdif.classical.report import Report
 from bayesdif.data import limits
-from bayesdif.data.audit import require_linked
+from bayesdif.data.audit import require_anchors
 from bayesdif.data.intake import Table, read_responses
 from bayesdif.data.labels import Label
 from bayesdif.data.options import Names
@@ -144,16 +144,9 @@ def calibrate(
         raise DataError("Separate calibrations have no anchors. Give them to link instead.")
     free = np.full(len(model.anchors), separate)
     if chosen.anchors not in ((), ("all",)):
-        free = ~linking_anchors(model.responses, model.responses.chosen(chosen.anchors))
+        free = ~model.responses.chosen(chosen.anchors)
+        require_anchors(model.responses, ~free)
     return calibrated(model, free)
-
-
-def linking_anchors(responses: Responses, anchors: np.ndarray) -> np.ndarray:
-    """The same mask, if it ties all groups together."""
-    if not anchors.any():
-        raise DataError("Every anchor is constant or unanswered. Choose others.")
-    require_linked(responses.groups, responses.answered[:, anchors] > 0, "anchor item")
-    return anchors
 
 
 def read_model(data: Table, given: Mapping[str, Any]) -> tuple[Model, CalibrationOptions]:

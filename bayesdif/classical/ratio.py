@@ -7,10 +7,11 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from bayesdif.classical import flagging
-from bayesdif.classical.calibration import linking_anchors, model_notes, read_model
+from bayesdif.classical.calibration import model_notes, read_model
 from bayesdif.classical.options import Flagging
 from bayesdif.classical.report import Report
 from bayesdif.classical.wald import effect_columns
+from bayesdif.data.audit import require_anchors
 from bayesdif.data.intake import Table
 from bayesdif.data.labels import Label
 from bayesdif.effects.columns import Columns, labels
@@ -72,7 +73,8 @@ class _Refits:
 
     def tests(self, anchors: np.ndarray, studied: np.ndarray) -> Columns:
         """A row for each mask in `studied`, with the items outside the anchors free."""
-        free, responses = ~linking_anchors(self.model.responses, anchors), self.model.responses
+        free, responses = ~anchors, self.model.responses
+        require_anchors(responses, anchors)
         base = self._fit(free, next(iter(self.solved.values()), None))
         if base.information is None:
             base = self.solved[free.tobytes()] = base._replace(

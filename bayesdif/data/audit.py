@@ -99,6 +99,13 @@ def item_rest_correlations(responses: Responses) -> np.ndarray:
     return shared / np.sqrt(np.maximum(squares - 2 * weights * shared - weights**2, 1e-6))
 
 
+def require_anchors(responses: Responses, anchors: np.ndarray) -> None:
+    """Refuse a mask of anchors that is empty, or does not tie all groups together."""
+    if not anchors.any():
+        raise DataError("Every anchor is constant or unanswered. Choose others, or drop anchors=.")
+    require_linked(responses.groups, responses.answered[:, anchors] > 0, "anchor item")
+
+
 def require_linked(groups: tuple[Label, ...], given: np.ndarray, kind: str) -> None:
     """Refuse groups that no chain of common items ties to the others. `given` is (group, item)."""
     linked = np.arange(len(groups)) == given.sum(axis=1).argmax()

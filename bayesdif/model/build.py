@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesdif.data.audit import require_linked
+from bayesdif.data.audit import require_anchors
 from bayesdif.data.responses import Responses
-from bayesdif.errors import DataError
 from bayesdif.model.differences import lay_out_differences
 from bayesdif.model.factors import Factors, find_factors, require_anchored
 from bayesdif.model.features import Feature, item_features
@@ -31,8 +30,6 @@ class Model:
     population: Population
     features: tuple[Feature, ...]
     structure: Structure
-    kinds: tuple[str, ...]
-    """The kinds of difference that occur, in the order of `Structure.kind`."""
     anchors: np.ndarray
     """(item,): whether it is one."""
     factors: Factors
@@ -73,7 +70,7 @@ def build_model(responses: Responses, spec: Spec, keying: np.ndarray | None = No
         multiplier=sharing.multiplier,
         shared_mean=np.array([normal.mean for normal in normals]),
         shared_sd=np.array([normal.sd for normal in normals]),
-        **differences.arrays,
+        **differences,
         share=np.array([spec.priors.share.a, spec.priors.share.b]),
         design=population.design * 1.0,
         membership=membership * 1.0,
@@ -92,7 +89,6 @@ def build_model(responses: Responses, spec: Spec, keying: np.ndarray | None = No
         population,
         tuple(features),
         structure,
-        differences.kinds,
         anchors,
         factors,
         keying,
@@ -119,10 +115,8 @@ def _anchors(responses: Responses, spec: Spec) -> np.ndarray:
     if spec.anchors == ("average",):
         return np.zeros(count, dtype=bool)
     anchors = responses.chosen(spec.anchors)
-    if spec.anchors and not anchors.any():
-        raise DataError("Every anchor is constant or unanswered. Choose others, or drop anchors=.")
     if spec.anchors:
-        require_linked(responses.groups, responses.answered[:, anchors] > 0, "anchor item")
+        require_anchors(responses, anchors)
     return anchors
 
 

@@ -4,7 +4,7 @@ A row holds the item differences, any loadings that are searched for, the item-f
 and the trait distribution.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -32,13 +32,6 @@ _KIND_OF_ROLE = {
 }
 
 
-class Differences(NamedTuple):
-    kinds: tuple[str, ...]
-    """Those that occur, in the order of `Structure.kind`."""
-    arrays: dict[str, Any]
-    """By their names in `Structure`."""
-
-
 def lay_out_differences(
     responses: Responses,
     spec: Spec,
@@ -48,7 +41,8 @@ def lay_out_differences(
     traits: Traits,
     features: list[Feature],
     anchors: np.ndarray,
-) -> Differences:
+) -> dict[str, Any]:
+    """The arrays, by their names in `Structure`."""
     kind_of = np.array([_KIND_OF_ROLE.get(role, "") for role in items.roles])
     may_differ = _may_differ(items, factors, np.isin(kind_of, spec.differ))
     differing = np.flatnonzero(may_differ)
@@ -91,7 +85,7 @@ def lay_out_differences(
     for row, feature in enumerate(features, start=-len(others)):
         added[row] = (feature.values * ~anchors)[items.owner] * (items.roles == "location")
     pool = kind.argmax(axis=1) + len(kinds) * np.arange(len(active))[:, None]
-    arrays = {
+    return {
         "difference": np.maximum(np.cumsum(may_differ) - 1, 0),
         "may_differ": may_differ * 1.0,
         "features": added if features else None,
@@ -104,7 +98,6 @@ def lay_out_differences(
         "spike": np.array([prior.spike for prior in priors]),
         "widest_spike": np.array([prior.slab / 2 for prior in priors]),
     }
-    return Differences(kinds, arrays)
 
 
 def _may_differ(items: Items, factors: Factors, asked: np.ndarray) -> np.ndarray:
