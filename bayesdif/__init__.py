@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from bayesdif import classical, datasets
     from bayesdif.effects import projection
     from bayesdif.fitting import audit, fit
+    from bayesdif.many import fit_many
+    from bayesdif.model.own import Likelihood
     from bayesdif.model.priors import Priors
     from bayesdif.model.spec import Spec
     from bayesdif.result import Fit, load
@@ -20,6 +22,7 @@ __all__ = [
     "ConvergenceWarning",
     "DataError",
     "Fit",
+    "Likelihood",
     "Priors",
     "Sensitivity",
     "Spec",
@@ -27,6 +30,7 @@ __all__ = [
     "classical",
     "datasets",
     "fit",
+    "fit_many",
     "load",
     "projection",
     "simulate",
@@ -36,11 +40,13 @@ __all__ = [
 _SUBMODULES = {"classical": "classical", "datasets": "datasets", "projection": "effects.projection"}
 _MODULES = {
     "Fit": "result",
+    "Likelihood": "model.own",
     "Priors": "model.priors",
     "Sensitivity": "sensitivity",
     "Spec": "model.spec",
     "audit": "fitting",
     "fit": "fitting",
+    "fit_many": "many",
     "load": "result",
     "simulate": "simulation",
 }

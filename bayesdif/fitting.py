@@ -6,20 +6,24 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, Literal
 
-import jax
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from bayesdif import posterior
 from bayesdif.data.intake import Table, read_responses
 from bayesdif.data.labels import Label
 from bayesdif.data.responses import Responses
 from bayesdif.effects.contrasts import contrasts
+from bayesdif.errors import DataError
+from bayesdif.inference import alike, devices
+from bayesdif.inference.chains import Sampler
+from bayesdif.inference.devices import Placement
+from bayesdif.inference.mode import Mode
 from bayesdif.inference.nuts import StockSampler
 from bayesdif.inference.prepare import affordable_draws, prepare
-from bayesdif.inference.run import sample
+from bayesdif.inference.run import Report, sample
 from bayesdif.inference.tuned import TunedSampler
-from bayesdif.model.build import build_model
+from bayesdif.model.build import Model, build_model
+from bayesdif.model.own import Program
 from bayesdif.model.priors import Priors
 from bayesdif.model.spec import Spec
 from bayesdif.present.progress import progress_bar
@@ -64,6 +68,8 @@ def fit(
     dmacs_bounds: tuple[float, float] | None = None,
     certainty: float | None = None,
     sampler: Literal["tuned", "nuts"] | None = None,
+    program: Program | None = None,
+    device: Literal["auto", "cpu", "gpu"] | None = None,
     chains: int | None = None,
     min_ess: int | None = None,
     max_draws: int | None = None,
@@ -110,7 +116,9 @@ def fit(
         dmacs_bounds: The same for continuous items. By default (0.4, 0.7).
         certainty: The probability that a verdict other than inconclusive needs. By default 0.9.
         sampler: "tuned" (the default), or "nuts" for NumPyro's stock NUTS.
-        chains: By default 4. They run on as many cores as there are.
+        program: A NumPyro program of your own, for stock NUTS. See `Likelihood`.
+        device: "cpu", "gpu", or "auto" (the default), which takes a GPU if JAX sees one.
+        chains: By default 4 on a CPU, on as many cores as there are, and 16 on a GPU.
         min_ess: The bulk effective sample size to reach. By default 400.
         max_draws: The cap on draws per chain. By default 5,000.
         seed: The same seed gives the same draws. By default a new one, kept in `fit.spec`.
@@ -125,7 +133,7 @@ def fit(
     """
     options = {name: value for name, value in locals().items() if name in Spec.model_fields}
     chosen = Spec.combine(spec, **options)
-    return announced(fit_responses(read_responses(data, chosen), chosen, progress))
+    return announced(fit_responses(read_responses(data, chosen), chosen, progress, program))
 
 
 def audit(
@@ -135,19 +143,42 @@ def audit(
     return read_responses(data, Spec.combine(spec, **options))
 
 
-def fit_responses(responses: Responses, spec: Spec, progress: bool) -> Fit:
+def fit_responses(
+    responses: Responses, spec: Spec, progress: bool, program: Program | None = None
+) -> Fit:
     """Fit responses that have been read already."""
-    seed = secrets.randbelow(2**31) if spec.seed is None else spec.seed
-    spec = spec.model_copy(update={"seed": seed})
-    # The chains use the cores; more threads within each small matrix product only wait.
-    with jax.enable_x64(True), threadpool_limits(1, "blas"), progress_bar(progress) as report:
+    if program is not None:
+        spec = spec.model_copy(update={"sampler": "program"})
+    elif spec.sampler == "program":
+        raise DataError("This spec belongs to a program of your own. Pass that as program=.")
+    placement = devices.place(spec.device).for_persons(len(responses.group))
+    spec = settled(spec, placement.side_by_side and spec.sampler == "tuned")
+    with placement.active(), progress_bar(progress) as report:
         model = build_model(responses, spec)
-        max_draws = min(spec.max_draws, affordable_draws(model))
+        most_draws(model)
         report("Finding the mode", 0, None)
         mode, expansion = prepare(model)
+        ((mode, tiles),) = alike.padded([mode], placement, spec.chains or 0)
         report("Compiling", 0, None)
-        kind = TunedSampler if spec.sampler == "tuned" else StockSampler
-        sampler = kind(mode, expansion, spec.chains, seed)
-        derive = partial(posterior.reported, mode.model, contrasts(mode.model, responses.reference))
-        run = sample(sampler, derive, spec.chains, max_draws, spec.min_ess, report)
-    return Fit(mode.model, posterior.label(run, mode.model))
+        kind = TunedSampler if spec.sampler == "tuned" else partial(StockSampler, own=program)
+        return run(mode, kind(mode, expansion, tiles, placement), placement, report)
+
+
+def settled(spec: Spec, side_by_side: bool) -> Spec:
+    """With the seed and the number of chains that will be used."""
+    seed = secrets.randbelow(2**31) if spec.seed is None else spec.seed
+    chains = spec.chains or (16 if side_by_side else 4)
+    return spec.model_copy(update={"seed": seed, "chains": chains})
+
+
+def most_draws(model: Model) -> int:
+    """Per chain. Raises `DataError` if too few fit in memory."""
+    return min(model.spec.max_draws, affordable_draws(model))
+
+
+def run(mode: Mode, sampler: Sampler, placement: Placement, report: Report) -> Fit:
+    """Sample until the reported quantities have converged."""
+    model = mode.model
+    derive = partial(posterior.reported, model, contrasts(model, model.responses.reference))
+    draws = sample(sampler, derive, most_draws(model), model.spec.min_ess, report)
+    return Fit(model, posterior.label(draws, model, str(placement)))

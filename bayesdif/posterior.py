@@ -15,6 +15,8 @@ from bayesdif.inference.chains import in_threads
 from bayesdif.inference.run import Run, Variables
 from bayesdif.model.build import Model
 
+_VERSION = version("bayesdif")
+
 
 def in_pieces(
     work: Callable[[np.ndarray], Variables],
@@ -77,7 +79,7 @@ def reported(model: Model, pairs: Contrasts, position: np.ndarray) -> Variables:
     return variables
 
 
-def label(run: Run, model: Model) -> xr.DataTree:
+def label(run: Run, model: Model, device: str) -> xr.DataTree:
     """The draws with named dimensions. The `sampler` group holds the free parameters."""
 
     by_factor = ("factor",) if model.items.traits > 1 else ()
@@ -101,15 +103,19 @@ def label(run: Run, model: Model) -> xr.DataTree:
     posterior.attrs = run.convergence._asdict() | {
         "converged": int(run.convergence.converged),
         "inference_library": "bayesdif",
-        "inference_library_version": version("bayesdif"),
+        "inference_library_version": _VERSION,
+        "device": device,
     }
-    return xr.DataTree.from_dict(
-        {
-            "posterior": posterior,
-            "sample_stats": dataset(run.statistics, lambda name: ()),
-            "sampler": dataset({"position": run.position}, lambda name: ("parameter",)),
-        }
-    )
+    groups = {
+        "posterior": posterior,
+        "sample_stats": dataset(run.statistics, lambda name: ()),
+        "sampler": dataset({"position": run.position}, lambda name: ("parameter",)),
+    }
+    if run.sites:
+        groups["program"] = dataset(
+            run.sites, lambda name: tuple(f"{name}_{k}" for k in range(run.sites[name].ndim - 2))
+        )
+    return xr.DataTree.from_dict(groups)
 
 
 def coordinates(model: Model) -> dict[str, np.ndarray]:

@@ -58,6 +58,11 @@ class Fit:
         return self.model.responses
 
     @property
+    def device(self) -> str:
+        """What it ran on, such as "cpu" or "gpu (1 x NVIDIA H100)"."""
+        return self.draws["posterior"].attrs.get("device", "not recorded")
+
+    @property
     def convergence(self) -> Convergence:
         """The largest R-hat and the smallest bulk ESS among the reported quantities."""
         kept = self.draws["posterior"].attrs

@@ -1,7 +1,8 @@
 """Running chains side by side, in chunks of compiled iterations."""
 
 import os
-from collections.abc import Callable, Iterable
+import threading
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -11,6 +12,7 @@ import numpy as np
 CHUNK = 25
 A = TypeVar("A")
 B = TypeVar("B")
+_worker = threading.local()
 
 
 class Chunk(NamedTuple):
@@ -20,30 +22,46 @@ class Chunk(NamedTuple):
     """(draw, free parameter)."""
     statistics: dict[str, np.ndarray]
     """By their names in ArviZ's `sample_stats`."""
+    sites: Mapping[str, np.ndarray] = {}
+    """Those of a user's own program."""
 
 
 class Sampler(Protocol):
     """Chains that have been started, and keep their own states."""
 
+    teams: list[range]
+    """The chains that advance together. Different teams may do so at the same time."""
+
     def warm_up(self, report: Callable[[], None]) -> None:
         """Tune, calling `report` after each chunk."""
         ...
 
-    def advance(self, chain: int) -> Chunk:
-        """The chain's next draws. Different chains may be advanced at the same time."""
+    def advance(self, team: range) -> list[Chunk]:
+        """Each chain's next draws."""
         ...
 
 
-def in_threads(work: Callable[[A], B], jobs: Iterable[A]) -> list[B]:
-    """Do the jobs on all cores. Compiled code and NumPy release Python's lock."""
+def cores() -> int:
+    """How many this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
-    def in_double_precision(job: A) -> B:
-        with jax.enable_x64(True):  # Threads do not inherit it.
+
+def in_threads(work: Callable[[A], B], jobs: Iterable[A], threads: int | None = None) -> list[B]:
+    """Do the jobs on all cores. Compiled code and NumPy release Python's lock.
+
+    A job's own jobs are done in turn, since the cores are taken.
+    """
+    if getattr(_worker, "busy", False) and threads is None:
+        return list(map(work, jobs))
+    device = jax.default_device.value
+
+    def with_settings(job: A) -> B:
+        _worker.busy = True
+        with jax.enable_x64(True), jax.default_device(device):  # Threads do not inherit them.
             return work(job)
 
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    pool = ThreadPoolExecutor(cores)
+    pool = ThreadPoolExecutor(threads or cores())
     try:
-        return list(pool.map(in_double_precision, jobs))
+        return list(pool.map(with_settings, jobs))
     finally:
         pool.shutdown(cancel_futures=True)

@@ -53,6 +53,7 @@ def _keying(mode: Mode) -> np.ndarray:
 def affordable_draws(model: Model) -> int:
     """The most draws per chain that fit in memory. Raises `DataError` if too few do."""
     structure, items, chains = model.structure, model.items, model.spec.chains
+    assert chains is not None
     persons, rows = (
         len(model.responses.group),
         sum(b.categories * len(b.items) for b in items.batches),
@@ -63,7 +64,7 @@ def affordable_draws(model: Model) -> int:
     fixed += 8 * len(structure.membership) * (max(local, coordinates) ** 2) * (14 + chains)
     fixed += 8 * len(structure.design) * rows * 40 * 6 * chains
     fixed += 24 * persons * coordinates * sandwich.needs_adjustment(model)
-    fixed += 8 * structure.size**2 * 6 * chains * (model.spec.sampler == "nuts")
+    fixed += 8 * structure.size**2 * 6 * chains * (model.spec.sampler != "tuned")
     if model.samples_traits:
         fixed += 8 * persons * (items.traits + 1) ** 2 * 16 * (chains + 4)
     width = max(batch.positions.shape[1] for batch in items.batches)

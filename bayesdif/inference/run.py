@@ -1,11 +1,13 @@
 """Sampling until every reported quantity has converged, or until the cap."""
 
+import itertools
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from bayesdif.inference.chains import CHUNK, Sampler, in_threads
+from bayesdif.inference.chains import CHUNK, Chunk, Sampler, in_threads
 from bayesdif.inference.diagnostics import RHAT_BOUND, Convergence, assess
 
 Variables = dict[str, np.ndarray]
@@ -22,6 +24,7 @@ class Run(NamedTuple):
 
     position: np.ndarray
     statistics: Variables
+    sites: Variables
     reported: Variables
     convergence: Convergence
 
@@ -29,14 +32,13 @@ class Run(NamedTuple):
 def sample(
     sampler: Sampler,
     derive: Callable[[np.ndarray], Variables],
-    chains: int,
     max_draws: int,
     min_ess: int,
     report: Report,
 ) -> Run:
     """`derive` maps positions (draw, free parameter) to the quantities that must converge."""
     sampler.warm_up(lambda: report("Warming up", 0, None))
-    most = max_draws // CHUNK
+    most, chains = max_draws // CHUNK, sum(map(len, sampler.teams))
     planned, done = min(most, max(4, _FIRST_DRAWS // chains // CHUNK)), 0
     held: dict[tuple[str, str], np.ndarray] = {}
     first = True
@@ -45,8 +47,9 @@ def sample(
         while done < planned:
             report("Sampling", done * CHUNK, planned * CHUNK)
             count = min(_CHUNKS_PER_ROUND, planned - done)
-            jobs = [(sampler, derive, chain, count) for chain in range(chains)]
-            for chain, results in enumerate(in_threads(lambda job: _advance(*job), jobs)):
+            by_team = in_threads(partial(_advance, sampler, count), sampler.teams)
+            by_chain = in_threads(partial(_derived, derive), itertools.chain(*by_team))
+            for chain, results in enumerate(by_chain):
                 for key, values in results.items():
                     if key not in held:
                         held[key] = np.empty(
@@ -55,13 +58,13 @@ def sample(
                     held[key][chain, done * CHUNK : (done + count) * CHUNK] = values
             done += count
         report("Checking convergence", done * CHUNK, planned * CHUNK)
-        statistics, reported = (
+        statistics, sites, reported = (
             {name: array for (part, name), array in held.items() if part == wanted}
-            for wanted in ("statistics", "reported")
+            for wanted in ("statistics", "sites", "reported")
         )
         convergence = assess(reported, min_ess)
         if convergence.converged or planned == most:
-            return Run(held["sampler", "position"], statistics, reported, convergence)
+            return Run(held["sampler", "position"], statistics, sites, reported, convergence)
         if first and convergence.rhat > _STILL_ARRIVING:
             done = 0  # Those draws count as warm-up: a transient would take far longer to dilute.
         first = False
@@ -71,14 +74,19 @@ def sample(
         planned = min(most, int(np.ceil(planned * np.clip(np.sqrt(short), 1.15, 2))))
 
 
-def _advance(
-    sampler: Sampler, derive: Callable[[np.ndarray], Variables], chain: int, count: int
+def _advance(sampler: Sampler, count: int, team: range) -> list[tuple[Chunk, ...]]:
+    """Each chain's next chunks."""
+    return list(zip(*(sampler.advance(team) for _ in range(count)), strict=True))
+
+
+def _derived(
+    derive: Callable[[np.ndarray], Variables], chunks: tuple[Chunk, ...]
 ) -> dict[tuple[str, str], np.ndarray]:
-    chunks = [sampler.advance(chain) for _ in range(count)]
     position = np.concatenate([chunk.position for chunk in chunks])
     results = {("sampler", "position"): position}
-    for name in chunks[0].statistics:
-        results["statistics", name] = np.concatenate([chunk.statistics[name] for chunk in chunks])
+    for part in ("statistics", "sites"):
+        for name in getattr(chunks[0], part):
+            results[part, name] = np.concatenate([getattr(chunk, part)[name] for chunk in chunks])
     return results | {("reported", name): values for name, values in derive(position).items()}
 
 

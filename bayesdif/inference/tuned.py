@@ -1,43 +1,28 @@
 """The tuned sampler: starting, tuning and advancing chains of `kernel.move`."""
 
+import itertools
 from collections.abc import Callable
 from functools import partial
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from scipy.special import expit
 
-from bayesdif.inference import gaussian, kernel, linkings, nodes
+from bayesdif.inference import engines, gaussian, kernel, linkings, nodes
 from bayesdif.inference.chains import Chunk, in_threads
+from bayesdif.inference.devices import Placement
 from bayesdif.inference.gaussian import Expansion
-from bayesdif.inference.kernel import Choice, Move, Point, State, Target
+from bayesdif.inference.kernel import Choice, Point, State, Target
 from bayesdif.inference.mode import Mode
 from bayesdif.inference.schedule import Schedule, Tuning, adapt, schedule
 from bayesdif.inference.spikes import rough_spike, spike_scale
 from bayesdif.model.arrays import Array
 from bayesdif.model.quadrature import Grid
-from bayesdif.model.sampled import Persons, line_up
-from bayesdif.model.tiles import pack
+from bayesdif.model.sampled import Persons
+from bayesdif.model.tiles import Tiles
 
 _MOST_TUNING_ROUNDS = 8
 _MOVES_PER_RENEWAL = 6
-
-
-@jax.jit
-def _make_moves(
-    target: Target, state: State, moves: Move, first: Array, end: Array
-) -> tuple[State, Array]:
-    """The last state, and after each move its acceptance probability and the position."""
-
-    def one(index: Array, carry: tuple[State, Array]) -> tuple[State, Array]:
-        index = index.astype(jnp.uint32)  # Unsigned indices need no check for negative ones.
-        state, acceptance = kernel.move(target, carry[0], jax.tree.map(lambda a: a[index], moves))
-        row = jnp.append(acceptance, state.point.position)
-        return state, jax.lax.dynamic_update_index_in_dim(carry[1], row, index, 0)
-
-    record = jnp.zeros((len(moves.change), 1 + target.structure.size))
-    return jax.lax.fori_loop(first, end, one, (state, record))
 
 
 @jax.jit
@@ -51,23 +36,29 @@ def _renew_nodes(target: Target, state: State, new: Grid, log_uniform: Array) ->
 class TunedSampler:
     """A `Sampler` whose draws depend on the seed, and not on how threads are scheduled."""
 
-    def __init__(self, mode: Mode, expansion: Expansion, chains: int, seed: int) -> None:
-        self.mode, self.structure = mode, mode.model.structure
+    def __init__(
+        self,
+        mode: Mode,
+        expansion: Expansion,
+        tiles: Tiles | Persons,
+        placement: Placement,
+        engine: engines.Engine | None = None,
+    ) -> None:
+        self.mode, self.structure, self.placement = mode, mode.model.structure, placement
+        chains, together = mode.model.spec.chains, placement.side_by_side
+        assert chains is not None
+        self.teams = [range(chains)] if together else [range(c, c + 1) for c in range(chains)]
+        self.engine = engine or (engines.side_by_side if together else engines.OneByOne())
         self.tunings = [Tuning()] * (2 if self.structure.blocks else 1)
-        self.generators = np.random.default_rng(seed).spawn(chains)
-        self.tiles = jax.device_put((line_up if mode.grid is None else pack)(mode.patterns))
+        self.generators = np.random.default_rng(mode.model.spec.seed).spawn(chains)
+        self.tiles = placement.spread(tiles)
         spike = rough_spike(self.structure, expansion, mode.position)
         self._aim(mode, expansion, spike)
         self.states = [self._start(chain, spike) for chain in range(chains)]
-        example = self.schedule(self.tunings, np.random.default_rng(0), True)
-        self.make_moves = _make_moves.lower(
-            self.target, self.states[0], example.moves, 0, 0
-        ).compile()
 
-    def advance(self, chain: int) -> Chunk:
-        planned, record = self._run(self.tunings, False, chain)
-        draws = record[planned.ends]
-        return Chunk(draws[:, 1:], {"acceptance_rate": draws[:, 0]})
+    def advance(self, team: range) -> list[Chunk]:
+        draws = (record[planned.ends] for planned, record in self._run(self.tunings, False, team))
+        return [Chunk(each[:, 1:], {"acceptance_rate": each[:, 0]}) for each in draws]
 
     def warm_up(self, report: Callable[[], None]) -> None:
         # A learned spike takes longer to settle, and the linkings depend on it.
@@ -76,7 +67,8 @@ class TunedSampler:
         for rounds in range(_MOST_TUNING_ROUNDS):
             apart = [tuning._replace(together=False) for tuning in self.tunings]
             run = partial(self._run, apart, rounds == 0 or rounds - 1 in recentrings)
-            planned, records = zip(*in_threads(run, range(len(self.states))), strict=True)
+            results = itertools.chain.from_iterable(in_threads(run, self.teams))
+            planned, records = zip(*results, strict=True)
             report()
             moves = jax.tree.map(
                 lambda *parts: np.concatenate(parts), *(each.moves for each in planned)
@@ -91,22 +83,32 @@ class TunedSampler:
             elif rounds > recentrings[-1] and all(map(_alike, apart, self.tunings)):
                 break
 
-    def _run(self, tunings: list[Tuning], fresh: bool, chain: int) -> tuple[Schedule, np.ndarray]:
-        planned = self.schedule(tunings, self.generators[chain], fresh)
-        made, records = int(planned.made), []
-        stride = _MOVES_PER_RENEWAL if self.mode.grid is None else made
+    def _run(
+        self, tunings: list[Tuning], fresh: bool, team: range
+    ) -> list[tuple[Schedule, np.ndarray]]:
+        planned = [self.schedule(tunings, self.generators[chain], fresh) for chain in team]
+        path = {name: getattr(planned[0].moves, name) for name in engines.PATH}
+        planned = [each._replace(moves=each.moves._replace(**path)) for each in planned]
+        moves, made = [each.moves for each in planned], int(planned[0].made)
+        own, stride = slice(team.start, team.stop), made
+        if self.mode.grid is None:
+            stride = _MOVES_PER_RENEWAL
+        records = np.zeros((len(team), len(moves[0].change), 1 + self.structure.size))
         for first in range(0, made, stride):
-            target = self.target._replace(grid=self.grids[chain])
-            span = first, min(first + stride, made)
-            state, record = self.make_moves(target, self.states[chain], planned.moves, *span)
-            if self.mode.grid is None:
-                log_uniform = -self.generators[chain].exponential(size=self.tiles.counts.shape)
-                self.grids[chain], state = _renew_nodes(
-                    target, state, self._nodes(chain), log_uniform
+            request = self.target, self.grids[own], self.states[own], moves
+            results = self.engine(engines.Request(*request, first, min(first + stride, made)))
+            for chain, (state, record) in zip(team, results, strict=True):
+                records[chain - team.start] += np.asarray(record)
+                self.states[chain] = (
+                    self._renewed(chain, state) if self.mode.grid is None else state
                 )
-            self.states[chain] = state
-            records.append(record)
-        return planned, np.sum(records, axis=0)
+        return list(zip(planned, records, strict=True))
+
+    def _renewed(self, chain: int, state: State) -> State:
+        target = self.target._replace(grid=self.grids[chain])
+        log_uniform = -self.generators[chain].exponential(size=self.tiles.counts.shape)
+        self.grids[chain], state = _renew_nodes(target, state, self._nodes(chain), log_uniform)
+        return state
 
     def _nodes(self, chain: int) -> Grid:
         pairs = nodes.usual_pairs(self.mode.model.items, self.tiles)
@@ -117,14 +119,13 @@ class TunedSampler:
         if centre.grid is None:
             self.normals = nodes.approximate(centre.model.items, centre.cells, self.tiles)
         chains = range(len(self.generators))
-        self.grids = jax.device_put([centre.grid or self._nodes(chain) for chain in chains])
+        self.grids = self.placement.put([centre.grid or self._nodes(chain) for chain in chains])
         wide = gaussian.factorize(expansion, structure, structure.slab)
         self.linkings = linkings.find_linkings(self.mode.model, wide, structure.spike_sd(spike))
         scale = spike_scale(structure, expansion, spike)
         self.schedule = partial(schedule, structure, self.linkings, scale)
-        self.target = jax.device_put(
-            Target(structure, self.grids[0], self.tiles, expansion, self.linkings)
-        )
+        target = Target(structure, self.grids[0], None, expansion, self.linkings)  # pyright: ignore[reportArgumentType]
+        self.target = self.placement.put(target)._replace(tiles=self.tiles)
 
     def _start(self, chain: int, spike: np.ndarray) -> State:
         """Chains start from linkings that span the plausible ones, first to last."""

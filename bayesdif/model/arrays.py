@@ -26,6 +26,11 @@ def namespace(*arrays: Array) -> Any:
     return jnp if any(isinstance(array, jax.Array) for array in arrays) else np
 
 
+def full_precision() -> Any:
+    """A context in which a GPU does not round single-precision products to TF32's ten bits."""
+    return jax.default_matmul_precision("highest")
+
+
 def static() -> Any:
     """A field of a `pytree` that compiled code is specialised on."""
     return dataclasses.field(metadata={"static": True})
@@ -106,6 +111,8 @@ def each_of(routine: Callable[..., Array], *arrays: Array) -> Array:
     """
     if max(array.ndim for array in arrays) == 2:
         return routine(*arrays)
-    if jax.default_backend() != "cpu":
-        return jax.vmap(routine)(*arrays)
-    return jax.lax.map(lambda each: routine(*each), arrays)
+    return jax.lax.platform_dependent(
+        *arrays,
+        cpu=lambda *stacks: jax.lax.map(lambda each: routine(*each), stacks),
+        default=jax.vmap(routine),
+    )

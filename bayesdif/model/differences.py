@@ -21,7 +21,7 @@ LOADING = "loading"
 _PRIOR_OF_KIND = {kind: f"{kind}_difference" for kind in (*DIFFERENCES, "secondary")} | {
     LOADING: "nuisance_loading"
 }
-_KIND_OF_ROLE = {
+KIND_OF_ROLE = {
     "slope": "slope",
     "location": "shift",
     "log_gap": "steps",
@@ -43,7 +43,7 @@ def lay_out_differences(
     anchors: np.ndarray,
 ) -> dict[str, Any]:
     """The arrays, by their names in `Structure`."""
-    kind_of = np.array([_KIND_OF_ROLE.get(role, "") for role in items.roles])
+    kind_of = np.array([KIND_OF_ROLE.get(role, "") for role in items.roles])
     may_differ = _may_differ(items, factors, np.isin(kind_of, spec.differ))
     differing = np.flatnonzero(may_differ)
     if not differing.size:

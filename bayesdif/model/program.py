@@ -16,23 +16,38 @@ from bayesdif.model.tiles import Tiles
 
 
 def program(structure: Structure, grid: Grid | None, tiles: Tiles | Persons) -> None:
-    """Sites `shared`, `spike`, `share` and `coefficients`, and the observed `responses`.
+    """The sites of `prior` and of `observe`."""
+    observe(structure, grid, tiles, *prior(structure))
 
-    The slab indicators are summed out, so any gradient-based sampler runs it. Without a grid
-    the persons' standardized `traits` are a site too.
+
+def prior(structure: Structure) -> tuple[Array, Array]:
+    """Sites `shared`, `spike`, `share` and `coefficients`; it returns the first and the last.
+
+    The slab indicators are summed out, so any gradient-based sampler runs it.
     """
     columns, kinds = len(structure.active), len(structure.spike)
     shared = _sample("shared", dist.Normal(structure.shared_mean, structure.shared_sd))
     spike = _sample("spike", dist.Normal().expand((kinds,)))
     share = _sample("share", dist.Beta(*structure.share).expand((columns, kinds)))
     in_slab = jnp.where(structure.sparse, share @ structure.kind.T, 0.5)
-    coefficients = _sample(
+    return shared, _sample(
         "coefficients",
         dist.MixtureSameFamily(
             dist.CategoricalProbs(jnp.stack([1 - in_slab, in_slab], axis=-1)),
             dist.Normal(0.0, jnp.stack([structure.spike_sd(spike), structure.slab], axis=-1)),
         ),
     )
+
+
+def observe(
+    structure: Structure,
+    grid: Grid | None,
+    tiles: Tiles | Persons,
+    shared: Array,
+    coefficients: Array,
+) -> None:
+    """The observed site `responses`. Without a grid the standardized `traits` are a site too."""
+    numpyro.deterministic("position", jnp.concatenate([shared, coefficients.ravel()]))
     cells = structure.cell_parameters(shared, coefficients)
     if grid is None:
         traits = _sample(

@@ -13,11 +13,11 @@ import numpy as np
 from numpyro.distributions import Distribution, constraints
 
 from bayesdif.model import items
-from bayesdif.model.arrays import Array, pytree, static, take
+from bayesdif.model.arrays import Array, full_precision, pytree, static, take
 from bayesdif.model.items import Batch
 from bayesdif.model.patterns import Patterns
 from bayesdif.model.quadrature import Grid
-from bayesdif.model.tiles import allows_single_precision
+from bayesdif.model.tiles import ON_CPU, Capacity, allows_single_precision
 
 _PERSONS_PER_STEP = 64
 
@@ -41,12 +41,16 @@ class Persons:
         return np.asarray(values)[np.asarray(self.counts) > 0]
 
 
-def line_up(patterns: Patterns, single: bool = True, height: int | None = None) -> Persons:
+def line_up(
+    patterns: Patterns, single: bool = True, height: int | None = None, capacity: Capacity = ON_CPU
+) -> Persons:
     """`height` is the persons in a tile; by default the cheapest."""
     sizes = np.bincount(patterns.cell)
     height = height or min((1, 4, 16, 64), key=lambda h: (-(-sizes // h)).sum() * (h + 1))
     positions, counts = patterns.tile(height)
-    shape = (-1, _PERSONS_PER_STEP // height, height)
+    # Each person has a table of their own.
+    rows = 2 * height * patterns.features.shape[1]
+    shape = (-1, capacity.steps(len(positions), height, rows, _PERSONS_PER_STEP)[1], height)
     padding = (0, -len(positions) % shape[1]), (0, 0)
     positions = np.pad(positions, padding, mode="edge").reshape(shape)
     return Persons(
@@ -62,9 +66,10 @@ def _joint(batches: tuple[Batch, ...], parameters: Array, grid: Grid, features: 
     nodes = grid.nodes.reshape(*grid.nodes.shape[:2], -1).astype(parameters.dtype)
     total = grid.log_weights.astype(parameters.dtype)
     for batch, answers in items.by_batch(batches, features):
-        predictors = take(parameters, batch.slopes) @ nodes + take(parameters, batch.locations)
-        predictors = predictors.reshape(*predictors.shape[:2], *total.shape[1:])
-        total = total + batch.of_answers(parameters, predictors, answers).sum(axis=1)
+        with full_precision():
+            predictors = take(parameters, batch.slopes) @ nodes + take(parameters, batch.locations)
+            predictors = predictors.reshape(*predictors.shape[:2], *total.shape[1:])
+            total = total + batch.of_answers(parameters, predictors, answers).sum(axis=1)
     return total
 
 

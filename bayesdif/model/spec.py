@@ -59,8 +59,9 @@ class Spec(FactorOptions, ItemOptions):
     bounds: tuple[float, float] = ETS_BOUNDS
     dmacs_bounds: tuple[float, float] = (0.4, 0.7)
     certainty: float = Field(default=0.9, ge=0.5, lt=1)
-    sampler: Literal["tuned", "nuts"] = "tuned"
-    chains: int = Field(default=4, ge=2, le=256)
+    sampler: Literal["tuned", "nuts", "program"] = "tuned"
+    device: Annotated[str, one_of(("auto", "cpu", "gpu"))] = "auto"
+    chains: int | None = Field(default=None, ge=2, le=256)
     min_ess: int = Field(default=400, ge=400)
     max_draws: int = Field(default=5000, ge=25, le=1_000_000)
     seed: int | None = Field(default=None, ge=0)
