@@ -8,12 +8,14 @@ from bayesdif.errors import ConvergenceWarning, DataError
 
 if TYPE_CHECKING:
     from bayesdif import classical, datasets
+    from bayesdif.comparison import compare
     from bayesdif.effects import projection
     from bayesdif.fitting import audit, fit
     from bayesdif.many import fit_many
     from bayesdif.model.own import Likelihood
     from bayesdif.model.priors import Priors
     from bayesdif.model.spec import Spec
+    from bayesdif.planning import check_prior, power
     from bayesdif.result import Fit, load
     from bayesdif.sensitivity import Sensitivity
     from bayesdif.simulation import simulate
@@ -27,11 +29,14 @@ __all__ = [
     "Sensitivity",
     "Spec",
     "audit",
+    "check_prior",
     "classical",
+    "compare",
     "datasets",
     "fit",
     "fit_many",
     "load",
+    "power",
     "projection",
     "simulate",
 ]
@@ -45,9 +50,12 @@ _MODULES = {
     "Sensitivity": "sensitivity",
     "Spec": "model.spec",
     "audit": "fitting",
+    "check_prior": "planning",
+    "compare": "comparison",
     "fit": "fitting",
     "fit_many": "many",
     "load": "result",
+    "power": "planning",
     "simulate": "simulation",
 }
 

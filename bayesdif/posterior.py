@@ -6,6 +6,8 @@ from importlib.metadata import version
 import numpy as np
 import xarray as xr
 
+from bayesdif.checks.pointwise import by_pattern
+from bayesdif.data import limits
 from bayesdif.effects.contrasts import Contrasts, compare
 from bayesdif.effects.items import averaging, item_effects
 from bayesdif.effects.parameters import customary_parameters, further_axes
@@ -116,6 +118,17 @@ def label(run: Run, model: Model, device: str) -> xr.DataTree:
             run.sites, lambda name: tuple(f"{name}_{k}" for k in range(run.sites[name].ndim - 2))
         )
     return xr.DataTree.from_dict(groups)
+
+
+def log_likelihood(model: Model, draws: xr.DataTree) -> xr.Dataset:
+    """ArviZ's group of that name. Its persons are numbered by their row in the input."""
+    position, rows = pooled(draws, "position", "sampler"), model.responses.rows
+    way_out = "Use bayesdif.compare, which holds a few persons at a time."
+    limits.require_memory(32 * len(position) * len(rows), "The log-likelihoods", way_out)
+    values = by_pattern(model, position, lambda values: values)
+    labels = {name: draws["posterior"][name].to_numpy() for name in ("chain", "draw")}
+    values = values.reshape(*map(len, labels.values()), -1)
+    return xr.Dataset({"responses": ((*labels, "person"), values)}, labels | {"person": rows})
 
 
 def coordinates(model: Model) -> dict[str, np.ndarray]:

@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -12,6 +13,8 @@ import pandas as pd
 import xarray as xr
 
 from bayesdif import posterior, storage, tables, trait_tables
+from bayesdif.checks.own import Own
+from bayesdif.checks.table import Checks, check
 from bayesdif.data.labels import Label, find
 from bayesdif.data.responses import Responses
 from bayesdif.effects import decisions
@@ -226,11 +229,28 @@ class Fit:
 
         return analyse(self, anchors or {}, progress)
 
-    def to_arviz(self) -> Any:
-        """The draws as the installed ArviZ takes them."""
+    def check(
+        self,
+        replicates: int = 500,
+        discrepancies: Mapping[str, Own] | Own | None = None,
+        seed: int | None = None,
+    ) -> Checks:
+        """Posterior predictive checks of DIF and of the model, with sentences on what misfits.
+
+        `p` is two-sided, and `p_adjusted` allows for the number of checks. A positive DIF check
+        favours the row's group. `discrepancies` adds functions of a frame of responses.
+        """
+        seed = self.spec.seed if seed is None else seed
+        return check(self.model, self._position, replicates, discrepancies, seed, self.converged)
+
+    def to_arviz(self, log_likelihood: bool = False) -> Any:
+        """The draws as the installed ArviZ takes them, with each person's marginal
+        `log_likelihood` if it is asked for."""
         import arviz  # Slow to import, and needed nowhere else.
 
         copy = self.draws.copy()
+        if log_likelihood:
+            copy["log_likelihood"] = posterior.log_likelihood(self.model, self.draws)
         return copy if int(arviz.__version__.split(".")[0]) else arviz.from_datatree(copy)  # pyright: ignore
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from bayesdif.data import limits
 from bayesdif.data.labels import per_name
 from bayesdif.errors import DataError, listing
-from bayesdif.model.families import FAMILIES, continuous
+from bayesdif.model.families import FAMILIES, continuous, draw_answers
 from bayesdif.model.families.base import LINKS, Family
 
 PerItem = float | Sequence[Any] | Mapping[str, Any]
@@ -101,12 +101,8 @@ def simulate(
             slope[i] @ trait.T + location[i, :, None] + shift[group, i] + tilt[group, i] * z[:, 0]
         )
         table = chosen.log_probabilities(predictors[None], shapes[i : i + 1], LINKS[link])
-        if chosen.continuous:
-            centre, variance = continuous.moments(table)
-            answers = pd.Series(generator.normal(centre[0], np.sqrt(variance[0])))
-        else:
-            below = np.cumsum(np.exp(table[0, :-1]), axis=0)
-            answers = pd.Series((generator.random(len(z)) > below).sum(axis=0))
+        answers = pd.Series(draw_answers(chosen, table, generator)[0])
+        answers = answers if chosen.continuous else answers.astype(int)
         columns[item] = answers.mask(generator.random(len(z)) < missing) if missing else answers
 
     labels = np.array(list(sizes), dtype=object)

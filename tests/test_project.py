@@ -10,7 +10,7 @@ from helpers import ROOT
 import bayesdif as bd
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-LAYERS = ["errors", "data", "model", "inference", "effects", "classical", "present"]
+LAYERS = ["errors", "data", "model", "inference", "effects", "classical", "checks", "present"]
 
 
 def examples(path):

@@ -4,10 +4,11 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import jax
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 CHUNK = 25
 A = TypeVar("A")
@@ -44,6 +45,11 @@ class Sampler(Protocol):
 def cores() -> int:
     """How many this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def own_threads_only() -> Any:
+    """A context for `in_threads`: more threads within each small matrix product only wait."""
+    return threadpool_limits(1, "blas")
 
 
 def in_threads(work: Callable[[A], B], jobs: Iterable[A], threads: int | None = None) -> list[B]:

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
-from threadpoolctl import threadpool_limits
 
 from bayesdif.errors import DataError
+from bayesdif.inference.chains import own_threads_only
 from bayesdif.model.sampled import Persons
 from bayesdif.model.tiles import Capacity, Tiles
 
@@ -55,12 +55,7 @@ class Placement(NamedTuple):
     @contextmanager
     def active(self) -> Iterator[None]:
         """The settings that a fit runs under. The user's own come back afterwards."""
-        # The chains use the cores; more threads within each small matrix product only wait.
-        with (
-            jax.enable_x64(True),
-            jax.default_device(self.devices[0]),
-            threadpool_limits(1, "blas"),
-        ):
+        with jax.enable_x64(True), jax.default_device(self.devices[0]), own_threads_only():
             yield
 
     def _sharding(self, *axes: str | None) -> Any:

@@ -26,12 +26,8 @@ class Patterns:
 
         A short run is padded with its last pattern at a count of 0.
         """
-        ends = np.cumsum(np.bincount(self.cell))
-        within = np.arange(len(self.cell)) - np.append(0, ends)[self.cell]
-        starts = np.flatnonzero(within % height == 0)
-        wanted = starts[:, None] + np.arange(height)
-        positions = np.minimum(wanted, ends[self.cell[starts], None] - 1)
-        return positions, self.count[positions] * (positions == wanted)
+        positions, real = runs(self.cell, height)
+        return positions, self.count[positions] * real
 
     def chunks(self, unit: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
         """The tiles of each unit in turn, a few at a time: the unit, positions and counts."""
@@ -42,6 +38,16 @@ class Patterns:
             tiles = np.flatnonzero(units == which)
             for chunk in np.array_split(tiles, -(-len(tiles) * height // ROWS_PER_STEP)):
                 yield int(which), positions[chunk], counts[chunk]
+
+
+def runs(cell: np.ndarray, height: int) -> tuple[np.ndarray, np.ndarray]:
+    """Sorted cells cut into (tile, height): positions, and which are not a short tile's padding."""
+    ends = np.cumsum(np.bincount(cell))
+    within = np.arange(len(cell)) - np.append(0, ends)[cell]
+    starts = np.flatnonzero(within % height == 0)
+    wanted = starts[:, None] + np.arange(height)
+    positions = np.minimum(wanted, ends[cell[starts], None] - 1)
+    return positions, positions == wanted
 
 
 def collapse(model: Model, apart: bool = False) -> Patterns:

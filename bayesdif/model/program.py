@@ -2,7 +2,9 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 import numpyro
 import numpyro.distributions as dist
 
@@ -37,6 +39,17 @@ def prior(structure: Structure) -> tuple[Array, Array]:
             dist.Normal(0.0, jnp.stack([structure.spike_sd(spike), structure.slab], axis=-1)),
         ),
     )
+
+
+def prior_draws(structure: Structure, count: int, seed: int | None) -> np.ndarray:
+    """(draw, free parameter)."""
+
+    def one(key: Array) -> Array:
+        shared, coefficients = numpyro.handlers.seed(prior, key)(structure)
+        return jnp.concatenate([shared, coefficients.ravel()])
+
+    keys = np.random.default_rng(seed).integers(2**32, size=(count, 2), dtype=np.uint32)
+    return np.asarray(jax.jit(jax.vmap(one))(keys))
 
 
 def observe(

@@ -1,5 +1,7 @@
 """Item families by the names that users give them."""
 
+import numpy as np
+
 from bayesdif.model.families import asymptotes, continuous, graded, nominal, partial_credit, spline
 from bayesdif.model.families.base import Family
 
@@ -17,3 +19,16 @@ FAMILIES: dict[str, Family] = {
     "spline": spline.SPLINE,
     "continuous": continuous.CONTINUOUS,
 }
+
+
+def draw_answers(family: Family, table: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+    """Log-probabilities (..., category, person) to categories, or to standardized measurements."""
+    if family.continuous:
+        mean, variance = continuous.moments(table)
+        return generator.normal(mean, np.sqrt(variance))
+    left = generator.random(table[..., 0, :].shape, table.dtype)
+    answers = np.zeros(left.shape, np.int8)
+    for category in range(table.shape[-2] - 1):
+        left -= np.exp(table[..., category, :])
+        answers += left > 0
+    return answers

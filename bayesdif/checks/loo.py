@@ -1,0 +1,54 @@
+"""Leave-one-person-out cross-validation by Pareto-smoothed importance sampling."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesdif.checks.pointwise import by_pattern
+from bayesdif.data.responses import Responses
+from bayesdif.model.build import Model
+
+_MOST_DRAWS = 1000
+
+
+class Loo(NamedTuple):
+    """(person,) each, but for the last."""
+
+    elpd: np.ndarray
+    fitted: np.ndarray
+    """The log predictive density with the person left in."""
+    pareto_k: np.ndarray
+    k_bound: float
+    """Past this, the number of draws is too small for the estimate."""
+
+
+def loo(model: Model, position: np.ndarray) -> Loo:
+    """After Vehtari, Gelman and Gabry (2017), from draws (draw, free parameter).
+
+    Under weights or clusters the posterior has the sandwich's variance, which makes the penalty
+    that of Lumley and Scott's (2015) design-based AIC.
+    """
+    from arviz_stats.base import array_stats  # Slow to import.
+
+    draws = min(len(position), _MOST_DRAWS)
+    position = position[np.linspace(0, len(position) - 1, draws).astype(int)]
+
+    def smoothed(values: np.ndarray) -> np.ndarray:
+        # It takes log-likelihoods, and gives normalized log weights.
+        log_weights, k = array_stats.psislw(values := np.ascontiguousarray(values.T))  # pyright: ignore
+        peak = values.max(axis=1)
+        likelihood = np.exp(values - peak[:, None])
+        sums = np.vecdot(np.exp(log_weights), likelihood), likelihood.mean(axis=1)
+        return np.vstack([np.log(sums) + peak, k])
+
+    elpd, fitted, k = by_pattern(model, position, smoothed)
+    return Loo(elpd, fitted, k, min(0.7, 1 - 1 / np.log10(draws)))
+
+
+def total(responses: Responses, values: np.ndarray) -> tuple[Any, Any]:
+    """The weighted sum of (person,), and its standard error over persons or clusters."""
+    weights = responses.frequency
+    units = np.arange(len(weights)) if responses.clusters is None else responses.clusters
+    parts = np.bincount(units, weights * (values - np.average(values, weights=weights)))
+    count = len(np.unique(units))
+    return weights @ values, np.sqrt(parts @ parts * count / (count - 1))

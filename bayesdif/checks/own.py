@@ -1,0 +1,68 @@
+"""Users' own discrepancies, which see the responses as a frame."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesdif.data.responses import Responses
+from bayesdif.errors import DataError
+from bayesdif.model.build import Model
+
+Own = Callable[[pd.DataFrame], Any]
+"""From a frame of responses to a number, or to a Series or dict of numbers."""
+
+
+class OwnDiscrepancies:
+    """The frames have the items in the data's own codes, the group, covariates and weights."""
+
+    def __init__(self, model: Model, functions: Mapping[str, Own], observed: np.ndarray) -> None:
+        self.model, self.functions = model, functions
+        self.observed = self._evaluate(observed)
+
+    def __call__(self, values: np.ndarray) -> dict[str, np.ndarray]:
+        """At (item, person), in the order of the observed entries."""
+        found = {
+            name: each.reindex(self.observed[name].index).to_numpy()
+            for name, each in self._evaluate(values).items()
+        }
+        for name in (name for name, each in found.items() if not np.isfinite(each).all()):
+            raise DataError(
+                f"The discrepancy '{name}' has to give the same entries, all finite, for the data "
+                "and for every replicate."
+            )
+        return found
+
+    def _evaluate(self, values: np.ndarray) -> dict[str, pd.Series]:
+        responses = self.model.responses
+        masked = np.where(np.isnan(responses.values), np.nan, values.T)
+        frame = as_frame(self.model, replace(responses, values=masked))
+        return {name: _as_series(name, own(frame.copy())) for name, own in self.functions.items()}
+
+
+def _as_series(name: str, found: Any) -> pd.Series:
+    try:
+        series = pd.Series(found if np.iterable(found) else {None: float(found)}, dtype=float)
+        if series.index.is_unique and len(series):
+            return series
+    except (TypeError, ValueError):
+        pass
+    raise DataError(
+        f"The discrepancy '{name}' gave a {type(found).__name__}. Return a number, or a Series or "
+        "dict with a number for each label."
+    )
+
+
+def as_frame(model: Model, responses: Responses) -> pd.DataFrame:
+    spec, frame = model.spec, pd.DataFrame(responses.scores() + responses.lowest)
+    frame.columns = list(responses.items)
+    if spec.group is not None:
+        frame[spec.group] = np.array(responses.groups, object)[responses.group]
+    for each in responses.covariates:
+        values = pd.Series(each.values)
+        frame[each.name] = values.map(dict(enumerate(each.levels))) if each.levels else values
+    if responses.weights is not None:
+        frame[spec.weights] = responses.weights
+    return frame.set_index(responses.index[responses.rows])

@@ -1,0 +1,84 @@
+"""The result of a predictive check: a table, with sentences."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from bayesdif.checks.advice import advice
+from bayesdif.checks.discrepancies import FEWEST
+from bayesdif.checks.own import Own
+from bayesdif.checks.p_values import ALARM
+from bayesdif.checks.predictive import Predictive
+from bayesdif.classical.report import Report
+from bayesdif.errors import DataError, counted, listing
+from bayesdif.inference.chains import own_threads_only
+from bayesdif.model.build import Model
+
+_FEWEST_REPLICATES, _MOST_REPLICATES = 100, 100_000
+_SHOWN = 10
+
+
+class Checks(Report):
+    """A frame with a row per check. It shows its most extreme rows, and its `notes`."""
+
+    def _brief(self) -> tuple[pd.DataFrame, list[str]]:
+        shown = most_extreme(pd.DataFrame(self)).head(_SHOWN)
+        named = {
+            name: shown[name].where(shown[name].notna(), "") for name in ("item", "other", "group")
+        }
+        caption = f"Showing the {len(shown)} most extreme of {counted(len(self), 'row')}."
+        return shown.assign(**named), [*self.notes, caption]
+
+
+def most_extreme(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.sort_values("z", key=np.abs, ascending=False)
+
+
+def require_replicates(replicates: int) -> None:
+    if not (
+        isinstance(replicates, int | np.integer)
+        and _FEWEST_REPLICATES <= replicates <= _MOST_REPLICATES
+    ):
+        raise DataError(
+            f"replicates is {replicates}; choose a whole number from {_FEWEST_REPLICATES} to "
+            f"{_MOST_REPLICATES:,}."
+        )
+
+
+def check(
+    model: Model,
+    position: np.ndarray,
+    replicates: int,
+    own: Mapping[str, Own] | Own | None,
+    seed: int | None,
+    converged: bool | None,
+) -> Checks:
+    """From draws (draw, free parameter). `converged` is None for those of the prior."""
+    require_replicates(replicates)
+    own = {getattr(own, "__name__", "own"): own} if callable(own) else dict(own or {})
+    with own_threads_only():
+        predictive = Predictive(model, position, own, seed)
+        rows = predictive.table(replicates)
+    alarms = most_extreme(rows.loc[rows["alarm"]])
+    notes = [
+        f"{len(alarms):,} of {counted(len(rows), 'check')} raised an alarm, against "
+        f"{replicates:,} replicates from the {'prior' if converged is None else 'posterior'}. "
+        f"Where the model holds, the chance of any alarm is at most {ALARM:.0%}."
+    ]
+    if converged is not None:
+        notes[:0] = ["NOT CONVERGED: do not rely on these checks."] * (not converged)
+        notes += advice(model, alarms, predictive.discrepancies.second_trait(predictive.observed))
+        rows = rows.assign(converged=converged)
+    unexplained = (
+        alarms["check"] if converged is None else alarms["check"][alarms["check"].isin(list(own))]
+    )
+    if len(unexplained):
+        notes.append(f"The replicates are unlike the data in {listing(unexplained.unique(), 20)}.")
+    if len(alarms) and converged is not None:
+        notes.append("A large sample shows even trivial misfit: compare observed with expected.")
+    if predictive.too_thin:
+        notes.append(
+            f"Left out {counted(predictive.too_thin, 'check')} on under {FEWEST} responses."
+        )
+    return Checks.of(rows, notes)
