@@ -36,17 +36,23 @@ def advice(model: Model, alarms: pd.DataFrame, second_trait: np.ndarray) -> Iter
         yield f"{listing(items, 12)} share something that the model lacks: try {remedy}."
     if len(pairs) and not sets:
         yield f"Some pairs agree less than expected ({_pair_names(pairs)}): try factors=."
-    guessed = of("guessing").loc[lambda rows: rows["z"] > 0]
-    if len(guessed):
+    guessed, skewed = (
+        of(name).loc[lambda rows: rows["z"] > 0] for name in ("guessing", "score_skewness")
+    )
+    # Where all items are alike, guessing shows only as a lack of very low scores.
+    could_guess = any(b.categories == 2 and not b.shapes.size for b in model.items.batches)
+    if could_guess and len(guessed) + len(skewed):
         where = f" on {listing(guessed['item'].dropna())}" * bool(guessed["item"].notna().any())
         yield f"Low scorers do better than expected{where}, as with guessing: try family='3pl'."
-    if curves := _without(of("item_fit", "item_total", "guessing")["item"], guessed["item"]):
+    if curves := _without(
+        of("item_fit", "item_total", "guessing")["item"], guessed["item"] if could_guess else ()
+    ):
         freer = "free slopes ('2pl' or 'graded')" if model.items.tied.size else "family='spline'"
         yield f"The curves of {listing(curves)} do not follow the model: try {freer}."
     if len(scores := of("score_distribution", "score_mean", "score_sd", "score_skewness")):
         yield (
             f"The scores of {listing(scores['group'].unique())} are not distributed as expected: "
-            "the trait may be far from normal, or the group a mixture. Try covariates=."
+            "the trait may not be normal. If the group is a mixture, try covariates=."
         )
 
 

@@ -1,0 +1,155 @@
+"""What a GPU would run, on a CPU: chains and data sets side by side, sharding and lowering."""
+
+import os
+import re
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import pytest
+from helpers import disagreement
+
+import bayesdif as bd
+from bayesdif import fitting
+from bayesdif.inference import alike, devices, engines
+from bayesdif.inference.chains import in_threads
+from bayesdif.inference.prepare import prepare
+from bayesdif.inference.tuned import TunedSampler
+from bayesdif.model import program
+from bayesdif.model.build import build_model
+from bayesdif.model.tiles import Capacity, pack, pack_alike
+
+HAS_GPU = devices.place("auto").side_by_side
+LIKE_A_GPU = devices.place("cpu")._replace(side_by_side=True, memory=2**30)
+SMALL = [bd.simulate(n, 5, dif=[-1.0], seed=n) for n in (500, 600, 700)]
+
+
+def start(frame, **options):
+    spec = fitting.settled(bd.Spec.combine(None, group="group", seed=1, **options), False)
+    return prepare(build_model(bd.audit(frame, spec), spec))
+
+
+@pytest.fixture(scope="module")
+def many():
+    return bd.fit_many(dict(zip("abc", SMALL, strict=True)), group="group", seed=1, device="cpu")
+
+
+@pytest.mark.skipif(HAS_GPU, reason="There is a GPU.")
+def test_a_missing_gpu_is_an_error_and_the_device_is_recorded(planted_fit):
+    with pytest.raises(bd.DataError, match=r"sees no GPU.*bayesdif\[cuda\]"):
+        bd.fit(SMALL[0], group="group", device="GPU")
+    assert planted_fit.device == "cpu"
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not HAS_GPU, reason="There is no GPU.")
+def test_a_gpu_gives_the_posterior_of_a_cpu(many):
+    fit = bd.fit(SMALL[0], group="group", seed=1, device="gpu")
+    assert fit.device.startswith("gpu") and disagreement(fit, many["a"]) < 4.5
+
+
+def test_each_of_many_is_the_fit_that_its_spec_gives_alone(many):
+    assert list(many) == ["a", "b", "c"] and len({fit.spec.seed for fit in many.values()}) == 3
+    assert [len(fit.audit.group) for fit in many.values()] == [1000, 1200, 1400]
+    assert disagreement(bd.fit(SMALL[2], spec=many["c"].spec), many["c"]) < 4.5
+
+
+def test_data_sets_side_by_side_share_one_compilation(many, monkeypatch):
+    monkeypatch.setattr(devices, "place", lambda name: LIKE_A_GPU)
+    monkeypatch.setattr("bayesdif.many._MOST_SIDE_BY_SIDE", 2)
+    before = engines.of_fits._cache_size()
+    fits = bd.fit_many(SMALL, group="group", seed=2)
+    assert engines.of_fits._cache_size() == before + 1
+    assert all(disagreement(*both) < 4.5 for both in zip(fits, many.values(), strict=True))
+
+
+def test_a_failure_ends_the_fits_that_wait_for_it():
+    lockstep = engines.Lockstep(2, 2)
+
+    def work(place):
+        with lockstep.engine(place):
+            if place:
+                raise MemoryError
+            lockstep.barrier.wait(timeout=60)
+
+    with pytest.raises(MemoryError):
+        in_threads(work, range(2), 2)
+    assert lockstep.barrier.broken
+
+
+def test_trouble_names_its_data_set():
+    with pytest.raises(bd.DataError, match=r"Data set 1: .*'group'"):
+        bd.fit_many([SMALL[0], SMALL[1].drop(columns="group")], group="group")
+    with pytest.raises(bd.DataError, match="For one, use fit"):
+        bd.fit_many(SMALL[0], group="group")
+    with pytest.warns(bd.ConvergenceWarning, match="data sets 0, 1, 2"):
+        assert not bd.fit_many(SMALL, group="group", max_draws=25, device="cpu")[0].converged
+
+
+@pytest.mark.parametrize("capacity", [Capacity(3000, 1), Capacity(10**9, 4)])
+def test_padding_and_chunking_leave_the_likelihood_alone(capacity, double_precision):
+    frames = [bd.simulate(n, 12, missing=m, seed=1) for n, m in ((300, 0), (500, 0.7), (90, 0.2))]
+    modes = [start(frame)[0] for frame in frames]
+    packed = pack_alike([mode.patterns for mode in modes], False, capacity)
+    assert len({tuple(map(np.shape, jax.tree.leaves(tiles))) for tiles in packed}) == 1
+    assert all(stack.cell.shape[1] % capacity.devices == 0 for stack in packed[0].stacks)
+    assert (len(packed[0].stacks[0].cell) > 1) == (capacity.columns == 3000)
+
+    @jax.jit
+    def total(structure, grid, tiles, cells):
+        return program.responses(structure, grid, tiles, cells).log_prob(tiles.counts)
+
+    for (mode, _), tiles in zip(alike.padded(modes, LIKE_A_GPU, 1), packed, strict=True):
+        found = total(mode.model.structure, mode.grid, tiles, mode.cells)
+        assert found == pytest.approx(mode.log_likelihood().sum(), abs=1e-6)
+
+
+def test_only_data_sets_of_one_model_and_like_size_go_together():
+    frames = [bd.simulate(n, k, seed=1) for n, k in ((200, 14), (200, 5), (300, 14), (4000, 14))]
+    assert sorted(alike.like_sets([start(frame)[0] for frame in frames])) == [[0, 2], [1], [3]]
+
+
+def test_the_step_lowers_for_cuda_without_callbacks_or_tf32(double_precision):
+    frame = bd.simulate([200] * 3, 5, categories=3, seed=1)
+    mode, expansion = start(frame)
+
+    def lower(request):
+        traced = engines.of_chains.trace(*engines.stacked(request))
+        raise StopIteration(traced.lower(lowering_platforms=("cuda",)).as_text())
+
+    sampler = TunedSampler(mode, expansion, pack(mode.patterns), LIKE_A_GPU, lower)
+    with pytest.raises(StopIteration) as stopped:
+        sampler.advance(sampler.teams[0])
+    text = stopped.value.value
+    products = [line for line in text.splitlines() if "dot_general" in line]
+    assert any("f32" in line for line in products) and all("HIGHEST" in line for line in products)
+    assert not re.search("callback|infeed|outfeed|stablehlo.send|lapack", text)
+
+
+SHARDED = """
+import jax, numpy as np, bayesdif as bd
+from bayesdif.inference import devices
+frame, fits = bd.simulate(400, 8, seed=1), []
+devices._PERSONS_PER_DEVICE = 1
+for count in (1, 2):
+    placement = devices.Placement(tuple(jax.devices("cpu")[:count]), True, 2**30)
+    devices.place = lambda name: placement
+    fits.append(bd.fit(frame, group="group", seed=1, chains=2, max_draws=25))
+from bayesdif.model.patterns import collapse
+from bayesdif.model.tiles import pack_alike
+tiles = placement.spread(pack_alike([collapse(fits[1].model)], True, placement.capacity(2, 24))[0])
+features = tiles.stacks[0].features
+print(features.size // features.addressable_shards[0].data.size)
+print(np.abs(np.subtract(*(fit.draws["posterior"]["effect"].to_numpy() for fit in fits))).max())
+"""
+
+
+def test_persons_sharded_over_two_devices_give_the_same_chains():
+    settings = os.environ | {"JAX_NUM_CPU_DEVICES": "2", "JAX_PLATFORMS": "cpu"}
+    done = subprocess.run(
+        [sys.executable, "-c", SHARDED], env=settings, capture_output=True, text=True, timeout=300
+    )
+    assert done.returncode == 0, done.stderr
+    shares, difference = map(float, done.stdout.split())
+    assert shares == 2 and difference < 0.01
