@@ -22,7 +22,7 @@ _BLANKS = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "#null!", "
 _TITLE_LINES = 50
 
 
-def read_table(path: Path, columns: Sequence[str]) -> pd.DataFrame:
+def read_table(path: Path, columns: Sequence[str], sheet: str | None = None) -> pd.DataFrame:
     """Read a CSV or TSV file, gzipped or not, whose header holds the given columns.
 
     Cells stay text, or become missing: what they mean depends on each column's role.

@@ -28,6 +28,12 @@ def plain(value: Any) -> Label:
     return value if isinstance(value, int | float) else " ".join(str(value).split())
 
 
+def as_labels(value: Any) -> tuple[Label, ...]:
+    """One label or several, as a tuple."""
+    many = isinstance(value, Iterable) and not isinstance(value, str)
+    return tuple(map(plain, value if many else [value]))
+
+
 def key(value: Any) -> str:
     """What two spellings of one label have in common."""
     text = unicodedata.normalize("NFKC", str(plain(value))).casefold()

@@ -1,28 +1,24 @@
 """The options that say how a table is laid out and coded."""
 
 import difflib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from bayesdif.data.labels import Label, plain
+from bayesdif.data.keys import Key, as_key
+from bayesdif.data.labels import Label, as_labels, plain
 from bayesdif.errors import DataError, listing
 
 
-def _as_labels(value: Any) -> tuple[Label, ...]:
-    many = isinstance(value, Iterable) and not isinstance(value, str)
-    return tuple(map(plain, value if many else [value]))
-
-
 def _as_names(value: Any) -> tuple[str, ...]:
-    return tuple(map(str, _as_labels(value)))
+    return tuple(map(str, as_labels(value)))
 
 
 def _as_codes(value: Any) -> Any:
     if isinstance(value, Mapping):
-        return {str(name): _as_labels(codes) for name, codes in value.items()}
-    return _as_labels(value)
+        return {str(name): as_labels(codes) for name, codes in value.items()}
+    return as_labels(value)
 
 
 def one_of(choices: Sequence[str]) -> Any:
@@ -85,6 +81,8 @@ class DataOptions(Options):
     missing: Codes = ()
     wrong: Codes = ()
     categories: Codes | None = None
+    key: Annotated[Key | None, BeforeValidator(as_key)] = None
+    sheet: Name | None = None
     testlets: dict[Name, Names] = Field(default_factory=dict)
     person: Name | None = None
     item: Name | None = None

@@ -1,0 +1,75 @@
+"""The key of a multiple-choice test: how it is given, and which item gets which answers."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from bayesdif.data import labels
+from bayesdif.data.files import read_table
+from bayesdif.data.labels import Label, as_labels
+from bayesdif.errors import DataError, counted, listing
+
+Right = tuple[Label, ...]
+"""The answers to one item that count as right."""
+Key = tuple[Right, ...] | dict[str, Right]
+
+_FILE_NAME = re.compile(r"\.[A-Za-z]\w+$")
+
+
+def as_key(value: Any) -> Key | None:
+    """From a mapping, a list in the items' order, text such as "BCA" or "B, C, A", or a file."""
+    if value is None:
+        return None
+    if isinstance(value, list | tuple) and len(value) == 1:
+        value = value[0]  # No test has one item, so this is a whole key, as a flag passes it.
+    if isinstance(value, os.PathLike) or (isinstance(value, str) and _FILE_NAME.search(value)):
+        value = read_table(Path(value).expanduser(), ["item", "key"])
+    if isinstance(value, pd.DataFrame):
+        value = _from_table(value)
+    if isinstance(value, pd.Series) and not isinstance(value.index, pd.RangeIndex):
+        if value.index.has_duplicates:
+            value = value.groupby(level=0, sort=False).agg(list)
+        value = value.dropna().to_dict()
+    if isinstance(value, Mapping):
+        return {str(labels.plain(item)): as_labels(right) for item, right in value.items()}
+    if isinstance(value, str) or not isinstance(value, Iterable):
+        text = str(value)
+        value = re.split("[,;]", text) if re.search("[,;]", text) else "".join(text.split())
+    return tuple(map(as_labels, value))
+
+
+def _from_table(table: pd.DataFrame) -> pd.Series:
+    table = table.dropna(how="all")
+    names = [labels.key(name) for name in table.columns]
+    if "item" in names and "key" in names:
+        return table.set_index(table.columns[names.index("item")])[
+            table.columns[names.index("key")]
+        ].dropna()
+    if len(table) != 1:
+        raise ValueError("A key's table has the columns item and key, or one row below the items")
+    return table.iloc[0]
+
+
+def per_item(key: Key | None, items: Sequence[Label]) -> tuple[list[Right | None], list[str]]:
+    """Each item's right answers, or None where the key has none; and notes."""
+    if key is None:
+        return [None] * len(items), []
+    if not isinstance(key, Mapping):
+        if len(key) != len(items):
+            raise DataError(
+                f"key= has {counted(len(key), 'answer')} for {counted(len(items), 'item')} "
+                f"({listing(items)}). Give one for each in that order, or check items=."
+            )
+        return list(key), []
+    # A whole test's key may serve a part of it. Beside a glob, a misspelt name would go unseen.
+    others = []
+    if not any(re.search(r"[*?[]", name) for name in key):
+        known = set(map(labels.key, items))
+        others = [name for name in key if labels.key(name) not in known]
+    used = {name: right for name, right in key.items() if name not in others}
+    notes = [f"In the key, but not among the items: {listing(others)}."] if others else []
+    return labels.per_name(used or key, items, "item"), notes
