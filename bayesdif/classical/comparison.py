@@ -74,7 +74,7 @@ def compare(
             else options
         )
         try:
-            found = _METHODS[name](data, **given, **own)
+            found = _METHODS[name](matching.frame, **given, **own)
         except DataError as error:
             notes.append(f"{name} could not be run: {error}")
             continue

@@ -19,6 +19,7 @@ from bayesdif.classical.report import Report
 from bayesdif.data import limits
 from bayesdif.data.covariates import Covariate, parse_terms
 from bayesdif.data.intake import Table, read_responses
+from bayesdif.data.layout import as_frame
 from bayesdif.data.options import DataOptions, Names, one_of
 from bayesdif.effects.columns import Columns
 from bayesdif.errors import DataError, counted, listing
@@ -62,8 +63,9 @@ class Matching:
         if not self.by_score:
             refuse_unused(given, ("anchors",))
             self.options = options.model_copy(update={"purify": False})
-        wanted = options.model_copy(update={"covariates": (*others, *options.covariates)})
-        responses = self.responses = read_responses(data, wanted)
+        self.reading = options.model_copy(update={"covariates": (*others, *options.covariates)})
+        self.frame = as_frame(data, self.reading)
+        responses = self.responses = read_responses(self.frame, self.reading)
         names = [term[0] for term in parse_terms(others)[0]]
         self.variables = [each for each in responses.covariates if each.name in names]
         self.notes = [f"Matched on {listing(options.match)}.", *responses.notes]

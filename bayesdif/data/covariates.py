@@ -51,7 +51,7 @@ def parse_terms(expressions: Sequence[str]) -> tuple[list[tuple[str, ...]], set[
 
 
 def read_covariate(
-    column: pd.Series, name: str, missing: Collection[Label], categorical: bool
+    column: pd.Series, missing: Collection[Label], name: str, categorical: bool
 ) -> tuple[Covariate, list[str]]:
     """A covariate and notes. Numbers with more than two values are continuous unless marked."""
     codes, levels, merges = factorize(column, missing)

@@ -32,7 +32,7 @@ def as_key(value: Any) -> Key | None:
         value = _from_table(value)
     if isinstance(value, pd.Series) and not isinstance(value.index, pd.RangeIndex):
         if value.index.has_duplicates:
-            value = value.groupby(level=0, sort=False).agg(list)
+            raise ValueError(f"Item {value.index[value.index.duplicated()][0]} has several keys")
         value = value.dropna().to_dict()
     if isinstance(value, Mapping):
         return {str(labels.plain(item)): as_labels(right) for item, right in value.items()}
@@ -46,15 +46,16 @@ def _from_table(table: pd.DataFrame) -> pd.Series:
     table = table.dropna(how="all")
     names = [labels.key(name) for name in table.columns]
     if "item" in names and "key" in names:
-        return table.set_index(table.columns[names.index("item")])[
-            table.columns[names.index("key")]
-        ].dropna()
+        items, keys = (table.iloc[:, names.index(name)] for name in ("item", "key"))
+        return keys.set_axis(pd.Index(items, dtype=object))
     if len(table) != 1:
         raise ValueError("A key's table has the columns item and key, or one row below the items")
     return table.iloc[0]
 
 
-def per_item(key: Key | None, items: Sequence[Label]) -> tuple[list[Right | None], list[str]]:
+def per_item(
+    key: Key | None, items: Sequence[Label], plain_order: bool
+) -> tuple[list[Right | None], list[str]]:
     """Each item's right answers, or None where the key has none; and notes."""
     if key is None:
         return [None] * len(items), []
@@ -63,6 +64,11 @@ def per_item(key: Key | None, items: Sequence[Label]) -> tuple[list[Right | None
             raise DataError(
                 f"key= has {counted(len(key), 'answer')} for {counted(len(items), 'item')} "
                 f"({listing(items)}). Give one for each in that order, or check items=."
+            )
+        if not plain_order:
+            raise DataError(
+                f"The items come in the order {listing(items)}, which may not be the key's. List "
+                "them all in its order with items=, or give key= by name."
             )
         return list(key), []
     # A whole test's key may serve a part of it. Beside a glob, a misspelt name would go unseen.

@@ -7,6 +7,8 @@ import psutil
 from bayesdif.errors import DataError
 
 PERSONS = 5_000_000
+ROWS = 4 * PERSONS
+"""Of a file, which may be long."""
 ITEMS = 2_000
 GROUPS = 500
 CATEGORIES = 20
@@ -32,3 +34,10 @@ def require_memory(needed: SupportsFloat, what: str, way_out: str) -> None:
             f"{what} would need about {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB "
             f"is free. {way_out}"
         )
+
+
+def require_table(rows: int, columns: int, bytes_per_cell: int, source: object) -> None:
+    """Refuse a file by the size that it states, before its cells are read."""
+    require_at_most(ROWS, rows, "rows", "Pass a frame instead.")
+    way_out = "Save only the columns that you need."
+    require_memory(rows * columns * bytes_per_cell, f"Reading {source}", way_out)

@@ -1,27 +1,24 @@
 """A table with a row per response, as one with a row per person."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesdif.data import limits
-from bayesdif.data.labels import factorize, find, select
+from bayesdif.data.labels import factorize, select
 from bayesdif.data.options import DataOptions
 from bayesdif.errors import DataError, counted
 
 
 def widen(
-    frame: pd.DataFrame, options: DataOptions, background: Sequence[str]
-) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
-    """The item columns, the background columns, and notes. Both keep first-seen order."""
-
-    def column(name: str | None) -> pd.Series:
-        return frame.iloc[:, find(str(name), list(frame.columns), "column")]
-
-    answers = column(options.response)
-    person, ids = pd.factorize(column(options.person))
-    item, names, merges = factorize(column(options.item))
+    columns: Mapping[Any, pd.Series], options: DataOptions
+) -> tuple[pd.DataFrame, dict[str, pd.Series], list[str]]:
+    """From the named columns: the items, the background, and notes. All in first-seen order."""
+    answers = columns[options.response]
+    person, ids = pd.factorize(columns[options.person])
+    item, names, merges = factorize(columns[options.item])
     notes = [f"Read the item names {merge}." for merge in merges]
     placed = (person >= 0) & (item >= 0)
     if (lost := ~placed & answers.notna().to_numpy()).any():
@@ -52,8 +49,8 @@ def widen(
                 f"'{names[code]}'. Keep one, and make IDs unique across groups."
             )
         items[names[code]] = answers.iloc[rows].set_axis(person[rows]).reindex(range(len(ids)))
-    traits = {name: _per_person(column(name), person, index) for name in background}
-    return pd.DataFrame(items).set_axis(index), pd.DataFrame(traits).set_axis(index), notes
+    background = {name: _per_person(columns[name], person, index) for name in options.roles}
+    return pd.DataFrame(items).set_axis(index), background, notes
 
 
 def _per_person(column: pd.Series, person: np.ndarray, ids: pd.Index) -> pd.Series:

@@ -39,7 +39,7 @@ def identity(value: Any) -> float | str:
     return key(value) if parsed is None else parsed
 
 
-def measurements(column: pd.Series, missing: Collection[Label], what: str) -> np.ndarray:
+def measurements(column: Any, missing: Collection[Label], what: str) -> np.ndarray:
     """A column of real numbers, NaN where missing. Any other content is refused."""
     codes, found = pd.factorize(column)
     values = list(found)

@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
+from bayesdif.data.covariates import parse_terms
 from bayesdif.data.keys import Key, as_key
 from bayesdif.data.labels import Label, as_labels, plain
 from bayesdif.errors import DataError, listing
@@ -100,6 +101,18 @@ class DataOptions(Options):
         if (self.item or self.response) and not (self.person and self.item and self.response):
             raise ValueError("A long table needs all of person=, item= and response=")
         return self
+
+    @property
+    def covariate_columns(self) -> list[str]:
+        """The columns that the covariates use, other than the group."""
+        terms = parse_terms(self.covariates)[0]
+        return [term[0] for term in terms if len(term) == 1 and term[0] != self.group]
+
+    @property
+    def roles(self) -> list[str]:
+        """The background columns."""
+        named = (self.group, self.weights, self.cluster, *self.covariate_columns)
+        return list(dict.fromkeys(filter(None, named)))
 
     @property
     def wanted_items(self) -> tuple[str, ...] | None:

@@ -7,9 +7,21 @@ import numpy as np
 import pandas as pd
 
 from bayesdif.data import limits
+from bayesdif.data.coding import Coding
 from bayesdif.data.labels import Label, plain
-from bayesdif.data.numbers import MISSING_CODES, among, identity, number
+from bayesdif.data.numbers import (
+    MISSING_CODES,
+    among,
+    identity,
+    measurements,
+    number,
+    refuse_outlying_codes,
+)
 from bayesdif.errors import DataError, listing
+
+_FEWEST_IN_ID = 8
+Cells = Any
+"""A column's values: a NumPy array, or one of pandas."""
 
 
 class Scored(NamedTuple):
@@ -24,45 +36,103 @@ class Scored(NamedTuple):
     top_code: float | None = None
     """The highest code, where nobody declared what the codes mean."""
 
+    @property
+    def varies(self) -> bool:
+        if self.points:
+            return len(self.points) > 1
+        return len(np.unique(self.values[~np.isnan(self.values)])) > 1
 
-def score(
-    column: pd.Series,
-    item: Label,
-    missing: Sequence[Label],
-    wrong: Sequence[Label],
-    categories: Sequence[Label] | None,
-) -> Scored:
-    """Score one item. `wrong` codes join the lowest category."""
-    codes, found = _factorize(column)
-    values = list(found)
-    is_wrong = among(values, wrong)
-    counts = ~among(values, ["", *missing]) & ~is_wrong
-    answers = [value for value, counted in zip(values, counts, strict=True) if counted]
-    if categories is None and isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
-        levels = list(column.cat.categories)
-        dropped = among(levels, [*missing, *wrong])
-        categories = [plain(level) for level, out in zip(levels, dropped, strict=True) if not out]
-        _refuse_coded_levels(item, answers)
-    if categories is None:
-        numbers = _undeclared(item, answers, np.append(counts, False), codes)
+
+def columns(answers: pd.DataFrame) -> list[Cells]:
+    """Each item's cells. Plain numbers come in one piece, which spares a Series for each."""
+    kinds = set(answers.dtypes)
+    if len(kinds) == 1 and _is_plain(kinds.pop()):
+        return list(answers.to_numpy().T)
+    return [c.to_numpy() if _is_plain(c.dtype) else c.array for _, c in answers.items()]
+
+
+def _is_plain(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+
+
+def responded(cells: Sequence[Cells], codings: Sequence[Coding], rows: int) -> np.ndarray:
+    """(row,): whether any item has an answer."""
+    found = np.zeros(rows, dtype=bool)
+    for column, coding in zip(cells, codings, strict=True):
+        if found.all():
+            break
+        codes, values = pd.factorize(column)
+        found |= np.append(~among(list(values), ["", *coding.missing]), False)[codes]
+    return found
+
+
+def score_all(
+    cells: Sequence[Cells],
+    items: Sequence[Label],
+    codings: Sequence[Coding],
+    continuous: Sequence[bool],
+) -> list[Scored]:
+    """Score each item. Those with the same codes and coding share one check of them."""
+    scored, checked = [], {}
+    for column, item, coding, measured in zip(cells, items, codings, continuous, strict=False):
+        if measured:
+            if coding.right:
+                raise DataError(f"Item '{item}' is continuous, so leave it out of key=.")
+            values = measurements(column, coding.missing, f"Item '{item}'")
+            refuse_outlying_codes(values, item, f"Item '{item}'")
+            scored.append(Scored(values, ()))
+            continue
+        codes, found = _distinct(column)
+        if isinstance(column, pd.Categorical) and column.ordered:
+            coding = _with_levels(coding, item, list(column.categories), found)
+        # Only many codes can be an ID's, and whether they are depends on their counts.
+        if (case := (*found, coding)) not in checked or len(found) >= _FEWEST_IN_ID:
+            checked[case] = _score_codes(found, codes, item, coding)
+        scored.append(checked[case]._replace(values=checked[case].values.take(codes)))
+    _refuse_top_nine(items, scored)
+    return scored
+
+
+def _distinct(column: Cells) -> tuple[np.ndarray, list[Any]]:
+    """Each cell's position among the values that occur, -1 if it is empty, and those values."""
+    codes, found = pd.factorize(column)
+    return codes, list(found)
+
+
+def _with_levels(coding: Coding, item: Label, levels: list[Any], found: list[Any]) -> Coding:
+    """An ordered categorical declares its own categories."""
+    if coding.categories is not None or coding.right:
+        return coding
+    unscored = ["", *coding.missing, *coding.wrong]
+    _refuse_coded_levels(item, _without(found, unscored))
+    return coding._replace(categories=tuple(map(plain, _without(levels, unscored))))
+
+
+def _without(values: list[Any], codes: Sequence[Label]) -> list[Any]:
+    return [value for value, out in zip(values, among(values, codes), strict=True) if not out]
+
+
+def _score_codes(found: list[Any], codes: np.ndarray, item: Label, coding: Coding) -> Scored:
+    """The category of each value that occurs, then NaN. `wrong` codes join the lowest."""
+    is_wrong = among(found, coding.wrong)
+    counts = ~among(found, ["", *coding.missing]) & ~is_wrong
+    answers = [value for value, counted in zip(found, counts, strict=True) if counted]
+    top_code, lowest = None, 0
+    if coding.right:
+        ranks = _keyed(item, answers, coding.right)
+    elif coding.categories is None:
+        numbers = _undeclared(item, answers, np.append(counts, False), codes, coding.labelled)
         top_code, lowest = numbers.max(initial=0), min(numbers, default=0)
         if lowest == top_code > 0 and is_wrong.any():
             lowest -= 1  # Only the wrong codes are left to make the lower category.
         ranks = numbers - lowest
     else:
-        ranks, top_code = _declared(item, answers, categories), None
-        scale = np.sort(np.array([number(category) for category in categories], dtype=float))
+        ranks = _declared(item, answers, coding.categories)
+        scale = np.sort(np.array([number(each) for each in coding.categories], dtype=float))
         lowest = scale[0] if scale.size and (np.diff(scale) == 1).all() else 0
-    points = np.full(len(values) + 1, np.nan)
+    points = np.full(len(found) + 1, np.nan)
     points[:-1][counts], points[:-1][is_wrong] = ranks, 0
-    by_code = from_points(points, item, float(np.nan_to_num(lowest)))
-    return by_code._replace(values=by_code.values.take(codes), top_code=top_code)
-
-
-def _factorize(column: pd.Series) -> tuple[np.ndarray, Any]:
-    """Plain numbers go to pandas as an array, which spares making an index of them."""
-    plain_numbers = isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
-    return pd.factorize(column.to_numpy() if plain_numbers else column)
+    return from_points(points, item, float(np.nan_to_num(lowest)))._replace(top_code=top_code)
 
 
 def from_points(points: np.ndarray, item: Label, lowest: float) -> Scored:
@@ -74,7 +144,7 @@ def from_points(points: np.ndarray, item: Label, lowest: float) -> Scored:
     return Scored(category.astype(np.float32), tuple(used.tolist()), lowest)
 
 
-def refuse_top_nine(items: Sequence[Label], scored: Sequence[Scored]) -> None:
+def _refuse_top_nine(items: Sequence[Label], scored: Sequence[Scored]) -> None:
     """Codes 1 to 9 may be a nine-point scale, or a shorter one with 8 and 9 for no answer."""
     tops = {
         item: entry.top_code
@@ -87,6 +157,29 @@ def refuse_top_nine(items: Sequence[Label], scored: Sequence[Scored]) -> None:
             "9, which often means no answer. If it does, pass missing=[9]; if it is a score, list "
             "the scores, as in categories=[1, 2, 3, 4, 5, 6, 7, 8, 9]."
         )
+
+
+def _keyed(item: Label, answers: list[Any], right: Sequence[Label]) -> np.ndarray:
+    """1 for a right answer, and 0 for any other that looks like an option."""
+    options = list({identity(answer): plain(answer) for answer in answers}.values())
+    limits.require_at_most(limits.CATEGORIES, len(options), f"options of '{item}'", "Check items=.")
+    is_right = among(answers, right)
+    if answers and not is_right.any():
+        raise DataError(
+            f"Nobody gave the key {listing(map(repr, right))} to '{item}', only "
+            f"{listing(options)}. Check key=."
+        )
+    codes = [
+        each
+        for each in _without(options, right)
+        if number(each) in MISSING_CODES or not any(map(str.isalnum, str(each)))
+    ]
+    if codes:
+        raise DataError(
+            f"Item '{item}' holds {listing(map(repr, codes))}, which often means no answer. Pass "
+            f"missing={codes} to skip it, or wrong={codes} to score it as wrong."
+        )
+    return is_right.astype(float)
 
 
 def _declared(item: Label, answers: list[Any], categories: Sequence[Label]) -> np.ndarray:
@@ -102,11 +195,18 @@ def _declared(item: Label, answers: list[Any], categories: Sequence[Label]) -> n
 
 
 def _undeclared(
-    item: Label, answers: list[Any], counted: np.ndarray, codes: np.ndarray
+    item: Label,
+    answers: list[Any],
+    counted: np.ndarray,
+    codes: np.ndarray,
+    labelled: Sequence[Label],
 ) -> np.ndarray:
     """The answers as numbers, provided that they are whole, consecutive and not negative."""
     leave_out = "If it is not an item, leave it out of items=."
-    if len(answers) > 3 * limits.CATEGORIES or 8 <= len(answers) == counted[codes].sum():
+    if (
+        len(answers) > 3 * limits.CATEGORIES
+        or _FEWEST_IN_ID <= len(answers) == counted[codes].sum()
+    ):
         raise DataError(
             f"Column '{item}' has {len(answers):,} different values, so it looks like an ID or a "
             f"measurement. {leave_out} If it is a measurement, use family='continuous'."
@@ -114,14 +214,17 @@ def _undeclared(
     if text := [plain(answer) for answer in answers if number(answer) is None]:
         raise DataError(
             f"Item '{item}' holds {listing(map(repr, text), 5)}, which is not a score. List the "
-            "answers from lowest to highest with categories=, or declare codes for no answer with "
-            f"missing=. {leave_out}"
+            "answers from lowest to highest with categories=, give the right one with key=, or "
+            f"declare codes for no answer with missing=. {leave_out}"
         )
     numbers = np.array([number(answer) for answer in answers], dtype=float)
     found = np.unique(numbers)
     if not found.size or (
         found[0] >= 0 and (found == np.round(found[0]) + np.arange(len(found))).all()
     ):
+        return numbers
+    # A gap is only a category that nobody chose, if the file labels every code of the scale.
+    if found[0] >= 0 and found[-1] < 9 and {*found, *np.arange(found[0], found[-1])} <= {*labelled}:
         return numbers
     shown = listing(map(plain, found), 12)
     if (found != np.round(found)).any():

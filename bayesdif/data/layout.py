@@ -1,0 +1,99 @@
+"""Which part of a table holds the answers, and which the background: wide or long."""
+
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+from bayesdif.data import declared, files, labels, limits, long
+from bayesdif.data.declared import NOTHING, Declared
+from bayesdif.data.labels import Label
+from bayesdif.data.options import DataOptions
+from bayesdif.errors import DataError, listing
+
+Table = pd.DataFrame | str | os.PathLike[str]
+
+
+class Split(NamedTuple):
+    """A table with a row per person."""
+
+    answers: pd.DataFrame
+    """A column per item, under the input's index."""
+    items: list[Label]
+    background: dict[str, pd.Series]
+    """By the name that the options use."""
+    of_items: list[Declared]
+    of_background: dict[str, Declared]
+    plain_order: bool
+    """Whether it is beyond doubt which item is the first, the second, and so on."""
+    notes: list[str]
+
+
+def as_frame(data: Table, options: DataOptions) -> pd.DataFrame:
+    """Read the table, if it is a file."""
+    if isinstance(data, str | os.PathLike):
+        named = filter(None, (options.person, options.item, options.response))
+        return files.read_table(Path(data).expanduser(), [*options.roles, *named], options.sheet)
+    if not isinstance(data, pd.DataFrame):
+        raise DataError(f"Pass a pandas DataFrame or a file's path, not {type(data).__name__}.")
+    return data
+
+
+def split(data: Table, options: DataOptions) -> Split:
+    """Find the columns that the options name."""
+    frame = as_frame(data, options)
+    said = declared.of(frame)
+    if frame.attrs:
+        frame = frame.copy(deep=False)
+        frame.attrs = {}  # pandas would copy them along with every column.
+    columns = [labels.plain(name) for name in frame.columns]
+    named = (*options.roles, options.person, options.item, options.response)
+    taken = {name: labels.find(name, columns, "column") for name in named if name}
+    of_named = {name: said.get(columns[i], NOTHING) for name, i in taken.items()}
+    found = {name: frame.iloc[:, i].rename(name) for name, i in taken.items()}
+    if options.item and options.response:
+        found[options.item] = of_named[options.item].labelled(found[options.item])
+        answers, background, notes = long.widen(found, options)
+        items = [labels.plain(name) for name in answers.columns]
+        of_items = [of_named[options.response]] * len(items)
+        in_order = items == sorted(items, key=_natural)
+    else:
+        limits.require_at_most(limits.PERSONS, len(frame), "rows", "Take a sample of the persons.")
+        chosen, notes = _item_columns(columns, taken, options)
+        answers, items = frame.iloc[:, chosen], [columns[i] for i in chosen]
+        if options.person is not None:
+            answers = answers.set_axis(pd.Index(frame.iloc[:, taken[options.person]]))
+        background = {name: found[name] for name in options.roles}
+        of_items = [said.get(item, NOTHING) for item in items]
+        in_order = chosen == sorted(chosen)
+    listed = len(options.items or ()) == len(items)
+    return Split(answers, items, background, of_items, of_named, in_order or listed, notes)
+
+
+def _item_columns(
+    columns: list[Label], taken: dict[str, int], options: DataOptions
+) -> tuple[list[int], list[str]]:
+    """Their positions, and notes."""
+    wanted = options.wanted_items or ()
+    if clash := [name for name in wanted if name in taken]:
+        raise DataError(f"Column '{clash[0]}' is in items= and has another role. Keep one of them.")
+    free = [i for i in range(len(columns)) if i not in taken.values()]
+    names = [columns[i] for i in free]
+    chosen = labels.select(wanted, names, "column") if wanted else range(len(free))
+    limits.require_at_most(
+        limits.ITEMS, len(chosen), "items", "Check items=, or fit them in parts."
+    )
+    texts = [str(name) for name in names]
+    if twice := [texts[i] for i in chosen if texts.count(texts[i]) > 1]:
+        raise DataError(f"The column '{twice[0]}' occurs more than once. Give each its own name.")
+    globs = [pattern for pattern in wanted if pattern not in texts]
+    near = {i for pattern in globs for i in labels.loosely_matching(pattern, names)} - set(chosen)
+    notes = [f"Not taken as items, as the letter case differs: {listing(names[i] for i in near)}."]
+    return [free[i] for i in chosen], notes if near else []
+
+
+def _natural(name: Label) -> str:
+    """A sort key under which Q2 comes before Q10."""
+    return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), str(name))
