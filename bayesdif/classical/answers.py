@@ -12,6 +12,8 @@ from bayesdif.data.intake import Table, read_choices
 from bayesdif.data.labels import Label, plain
 from bayesdif.errors import DataError
 
+__all__ = ["distractors"]
+
 _NO_ANSWER = ("omitted", "not reached")
 
 
@@ -56,9 +58,8 @@ def distractors(
         option = np.array([*own, *[""] * (width - len(own)), *_NO_ANSWER], dtype=object)[chosen]
         with np.errstate(all="ignore"):
             found = standardized_columns(tables, "focal", 1)
-        found |= {"item": np.array([item], dtype=object), "option": option, **who}
-        parts.append(dict(zip(found, np.broadcast_arrays(*found.values()), strict=True)))
-    columns = {name: np.concatenate([part[name] for part in parts], axis=1) for name in parts[0]}
+        parts.append(found | {"item": np.array([item], dtype=object), "option": option, **who})
+    columns = flagging.joined(parts)
     columns = {"option": columns["option"]} | flagging.flag(columns, matching.options)
     return flagging.report(columns, (), matching.options, matching.notes, history)
 

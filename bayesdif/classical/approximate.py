@@ -7,13 +7,16 @@ from scipy.special import fdtrc
 
 from bayesdif.classical import abilities, flagging, wald
 from bayesdif.classical.calibration import Calibration, calibrate
-from bayesdif.classical.options import Flagging, refuse_unused, require_choice
+from bayesdif.classical.common_scale import Source, on_one_scale
+from bayesdif.classical.options import Flagging, refuse_unused, require_choice, require_groups
 from bayesdif.classical.report import Report
 from bayesdif.classical.strata import quadratic_form, ratio
 from bayesdif.data.intake import Table
 from bayesdif.data.labels import Label
 from bayesdif.effects.items import category_points
 from bayesdif.errors import DataError
+
+__all__ = ["hulin_drasgow_komocar", "linn_harnisch"]
 
 
 def linn_harnisch(
@@ -34,10 +37,9 @@ def linn_harnisch(
     """
     require_choice("number of intervals", intervals, range(1, 51))
     refuse_unused(options, ("anchors", "purify", "rounds"))
-    chosen = Flagging.parse({name: options.pop(name, None) for name in ("alpha", "adjust")})
-    if group is None:
-        raise DataError("There are no groups to compare. Name them with group=.")
-    pooled = calibrate(data, items, group, reference, **options)
+    chosen, rest = Flagging.take(options)
+    pooled = calibrate(data, items, group, reference, **rest)
+    require_groups(pooled.responses)
     responses, layout, eap = pooled.responses, pooled.model.items, pooled.persons.eap
     if layout.predictors > len(responses.items):
         raise DataError("Residuals need ordered scores, which nominal items lack. Use lord.")
@@ -54,8 +56,8 @@ def linn_harnisch(
         return np.nan_to_num(responses.scores().T - mean), np.maximum(square - mean**2, 1e-12)
 
     residual, variance = residuals(np.broadcast_to(eap, given.shape))
-    apart, spread = residuals(rest := _without_each(pooled))
-    line = np.stack([np.ones_like(rest), rest], axis=1)
+    apart, spread = residuals(others := _without_each(pooled))
+    line = np.stack([np.ones_like(others), others], axis=1)
     weighted = line * (spread * given * frequency)[:, None]
     absorbing = np.linalg.pinv(weighted @ line.mT)
     (focal, who), sums, statistics = flagging.against_reference(responses), [], []
@@ -78,7 +80,7 @@ def linn_harnisch(
         "not given to both groups": (answered == 0) | (answered == responses.answered.sum(axis=0)),
         "the calibration did not converge": pooled.unstable[focal] | (not pooled.converged),
     }
-    note = np.select(list(reasons.values()), list(reasons), "")
+    note = flagging.first_reason(reasons)
     columns = {**who, "n": answered, "statistic": np.where(note == "", statistics, np.nan), "df": 1}
     columns |= {"effect": effect, "z": z, "note": note}
     for name, values in zip(("effect", "z"), by_interval, strict=True):
@@ -87,7 +89,7 @@ def linn_harnisch(
 
 
 def hulin_drasgow_komocar(
-    data: wald.Source,
+    data: Source,
     items: Any = None,
     group: Label | None = None,
     reference: Label | None = None,
@@ -103,7 +105,7 @@ def hulin_drasgow_komocar(
     `effect` is the difference between the lines at the focal group's mean.
     """
     require_choice("number of intervals", intervals, range(3, 51))
-    found, chosen = wald.on_one_scale(
+    found, chosen = on_one_scale(
         data, {"items": items, "group": group, "reference": reference, **options}
     )
     responses, eap = found.responses, found.persons.eap

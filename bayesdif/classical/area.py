@@ -1,24 +1,23 @@
-"""Areas between item curves (Millsap and Everson's Eq 20-32), and bands around them.
+"""Areas between item curves (Millsap and Everson's Eq 20-32).
 
 Differences are focal minus reference, so positive favours the focal group.
 """
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
-from scipy.special import chdtri, expit, logit, ndtri
 
-from bayesdif.classical import flagging, wald
-from bayesdif.classical.calibration import named_parameters, propagated
+from bayesdif.classical.closed_areas import raju_areas
 from bayesdif.classical.curves import Pair, curves_of, summary_points
-from bayesdif.classical.options import require_choice
 from bayesdif.classical.report import Report
 from bayesdif.data.labels import Label
 from bayesdif.effects.columns import Columns
-from bayesdif.effects.items import expected_scores, log_odds
+from bayesdif.effects.items import expected_scores
 from bayesdif.errors import DataError
 from bayesdif.model.items import Items
+
+__all__ = ["areas"]
 
 
 def areas(
@@ -107,139 +106,3 @@ def _categories(items: Items, parameters: np.ndarray, trait: np.ndarray) -> np.n
             batch.log_probabilities(parameters, trait)
         )
     return whole
-
-
-def raju_areas(items: Items, parameters: np.ndarray) -> np.ndarray:
-    """(..., 2, parameter) to signed and unsigned (..., item, 2), for binary logistic items.
-
-    Others are NaN. The unsigned area is infinite if the asymptotes or the slopes' signs differ.
-    """
-    found = named_parameters(items, parameters, "abc")
-    a, b = (found.get(name, found.get(f"{name}1")) for name in "ab")
-    assert a is not None and b is not None
-    low, high = (
-        np.nan_to_num(found.get(name, np.nan * a), nan=end) for name, end in (("c", 0), ("u", 1))
-    )
-    apart = b[..., 1, :] - b[..., 0, :]
-    k = np.abs(1 / a[..., 1, :] - 1 / a[..., 0, :])
-    unsigned = np.abs(apart) + 2 * k * np.log1p(np.exp(-np.abs(apart) / np.maximum(k, 1e-300)))
-    both = (
-        np.stack([apart * np.sign(a[..., 0, :]), unsigned], axis=-1) * (high - low)[..., 0, :, None]
-    )
-    alike = np.all([np.ptp(each, axis=-2) < 1e-9 for each in (low, high, np.sign(a))], axis=0)
-    logistic = [
-        np.full(
-            len(each.items), each.categories == 2 and each.link == "logit" and each.name != "spline"
-        )
-        for each in items.batches
-    ]
-    return np.where(
-        items.in_item_order(logistic)[:, None],
-        np.where(alike[..., None], both, [np.nan, np.inf]),
-        np.nan,
-    )
-
-
-def raju(
-    data: wald.Source,
-    items: Any = None,
-    group: Label | None = None,
-    reference: Label | None = None,
-    *,
-    test: Literal["wald", "signed", "unsigned"] = "wald",
-    **options: Any,
-) -> Report:
-    """Raju's areas over the whole trait, with their z tests. `effect` is the signed area.
-
-    The unsigned area is 0 only if the parameters are equal, so by default Lord's Wald test of that
-    flags. Raju's own unsigned z rejects too often, because the area has a kink at 0.
-    """
-    require_choice("test", test, ("wald", "signed", "unsigned"))
-    found, chosen = wald.on_one_scale(
-        data, {"items": items, "group": group, "reference": reference, **options}
-    )
-    responses, (focal, who) = found.responses, flagging.against_reference(found.responses)
-    sides = np.column_stack([focal, np.full_like(focal, responses.baseline)])
-    area, errors = propagated(
-        lambda at: raju_areas(found.model.items, at), found.estimates[sides], found.errors[:, sides]
-    )
-    statistic, df, note = map(
-        np.array, zip(*(wald.wald(found, "abc", each) for each in focal[:, None]), strict=True)
-    )
-    note = np.where((note == "") & np.isnan(area[..., 0]), "no finite closed form: use areas", note)
-    area, se = np.where((note == "")[..., None], area, np.nan), np.linalg.norm(errors, axis=0)
-    z = area / se
-    if test != "wald":
-        statistic, df = z[..., int(test == "unsigned")] ** 2, 1
-    columns = {
-        **who,
-        "n": responses.answered[focal],
-        "statistic": np.where(note == "", statistic, np.nan),
-        "df": df,
-        **flagging.with_interval(area[..., 0], se[..., 0]),
-        "signed_z": z[..., 0],
-        "unsigned": area[..., 1],
-        "unsigned_se": se[..., 1],
-        "unsigned_z": z[..., 1],
-        "note": note,
-    }
-    return wald.reported(columns, found, chosen)
-
-
-def bands(
-    data: Any,
-    items: Any = None,
-    group: Label | None = None,
-    reference: Label | None = None,
-    *,
-    trait: Any = None,
-    level: float = 0.95,
-    **options: Any,
-) -> Report:
-    """Pointwise (`low`, `high`) and simultaneous (`joint_low`, `joint_high`) bands by `trait`.
-
-    A `curve` is the "focal" or "reference" expected score, or their "difference" in log-odds.
-    A calibration's joint band is Scheffe's, on the logit scale; a fit's holds `level` of its draws.
-    """
-    nodes = np.linspace(-3, 3, 25) if trait is None else np.ravel(trait).astype(float)
-    if not (0 < level < 1 and nodes.size and np.isfinite(nodes).all()):
-        raise DataError("bands needs a level between 0 and 1, and finite trait values.")
-    curves = curves_of(data, {"items": items, "group": group, "reference": reference, **options})
-    layout = curves.model.items
-    top = np.array([points[-1] for points in layout.points])[:, None]
-
-    def logits(parameters: np.ndarray, at: np.ndarray = nodes) -> np.ndarray:
-        """(..., item, curve, node)."""
-        own = logit((expected_scores(layout, parameters, at) / top).clip(1e-12, 1 - 1e-12))
-        gap = np.subtract(*np.moveaxis(log_odds(layout, parameters, at), -3, 0))
-        return np.stack([own[..., 0, :, :], own[..., 1, :, :], gap], axis=-2)
-
-    def indices(pair: Pair) -> Columns:
-        draws, se = logits(pair.parameters), pair.spread(logits)
-        centre = draws.mean(axis=0)
-        if pair.errors is None:
-            joint = np.quantile(
-                np.nan_to_num(np.abs(draws - centre) / se).max(axis=-1), level, axis=0
-            )
-        else:
-            moves = propagated(
-                lambda at: logits(at, np.linspace(-2, 2, 41)), pair.parameters[0], pair.errors
-            )[1]
-            joint = np.sqrt(
-                chdtri(
-                    np.maximum(np.linalg.matrix_rank(np.moveaxis(moves, 0, -1), 1e-5), 1), 1 - level
-                )
-            )
-        z, joint = ndtri((1 + level) / 2), joint[..., None]
-        reaches = {"estimate": 0, "low": -z, "high": z, "joint_low": -joint, "joint_high": joint}
-        is_gap, found = np.arange(3)[:, None] == 2, {}
-        for name, reach in reaches.items():
-            found[name] = np.where(
-                is_gap, centre + reach * se, top[..., None] * expit(centre + reach * se)
-            )[None]
-        return {
-            "curve_": np.array([["focal"], ["reference"], ["difference"]]),
-            "trait_": nodes,
-        } | found
-
-    return curves.report(indices)

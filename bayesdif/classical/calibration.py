@@ -10,10 +10,9 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from bayesdif.classical import abilities
-from bayesdif.classical.options import refuse_unused, require_choice
+from bayesdif.classical.options import anchor_mask, refuse_unused, require_choice
 from bayesdif.classical.report import Report
 from bayesdif.data import limits
-from bayesdif.data.audit import require_anchors
 from bayesdif.data.intake import Table, read_responses
 from bayesdif.data.labels import Label
 from bayesdif.data.options import Names
@@ -27,6 +26,8 @@ from bayesdif.model.families import FAMILIES
 from bayesdif.model.items import Items
 from bayesdif.model.loadings import rough_loadings
 from bayesdif.model.spec import ItemOptions, Spec
+
+__all__ = ["Calibration", "calibrate"]
 
 FORMS = ("slope-intercept", "abc")
 _WIDEST_ERROR = 20
@@ -142,11 +143,7 @@ def calibrate(
     )
     if separate and chosen.anchors:
         raise DataError("Separate calibrations have no anchors. Give them to link instead.")
-    free = np.full(len(model.anchors), separate)
-    if chosen.anchors not in ((), ("all",)):
-        free = ~model.responses.chosen(chosen.anchors)
-        require_anchors(model.responses, ~free)
-    return calibrated(model, free)
+    return calibrated(model, separate | ~anchor_mask(model.responses, chosen.anchors))
 
 
 def read_model(data: Table, given: Mapping[str, Any]) -> tuple[Model, CalibrationOptions]:

@@ -6,13 +6,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesdif.classical import area, contingency, delta, ratio, regression, simultaneous, wald
+from bayesdif.classical import (
+    closed_areas,
+    contingency,
+    delta,
+    parameter_tests,
+    ratio,
+    regression,
+    simultaneous,
+)
 from bayesdif.classical.matching import Matching
 from bayesdif.classical.options import refuse_unused, require_choice
 from bayesdif.classical.report import Report
 from bayesdif.data.intake import Table
 from bayesdif.data.labels import Label
 from bayesdif.errors import DataError
+
+__all__ = ["compare"]
 
 _BY_SCORE = (
     contingency.mantel_haenszel,
@@ -25,7 +35,7 @@ _BY_SCORE = (
     simultaneous.sibtest,
     delta.delta_plot,
 )
-_BY_MODEL = (ratio.likelihood_ratio, wald.lord, area.raju)
+_BY_MODEL = (ratio.likelihood_ratio, parameter_tests.lord, closed_areas.raju)
 _METHODS = {method.__name__: method for method in _BY_SCORE + _BY_MODEL}
 
 

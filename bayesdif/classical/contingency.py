@@ -9,7 +9,13 @@ from typing import Any, Literal
 import numpy as np
 
 from bayesdif.classical import strata
-from bayesdif.classical.flagging import against_reference, all_groups, chi_square_p, with_interval
+from bayesdif.classical.flagging import (
+    against_reference,
+    all_groups,
+    chi_square_p,
+    nested_tests,
+    with_interval,
+)
 from bayesdif.classical.matching import NO_STRATA, Matching, pairs
 from bayesdif.classical.options import require_choice
 from bayesdif.classical.report import Report
@@ -17,6 +23,8 @@ from bayesdif.data.intake import Table
 from bayesdif.data.labels import Label
 from bayesdif.effects.columns import Columns
 from bayesdif.errors import DataError
+
+__all__ = ["generalized_mh", "loglinear", "mantel", "mantel_haenszel", "standardization"]
 
 DELTA = 2.35
 """ETS delta units per logit."""
@@ -223,15 +231,6 @@ def loglinear(
         }
 
     return matching.run(tests)
-
-
-def nested_tests(found: dict[str, tuple[np.ndarray, np.ndarray]], chosen: str) -> Columns:
-    """Columns for each named chi-square and df, of which one is the `statistic`."""
-    columns: Columns = {"df": found[chosen][1]}
-    for name, (statistic, df) in found.items():
-        statistic = np.where(df > 0, np.maximum(statistic, 0), np.nan)
-        columns |= {name: statistic, f"{name}_df": df, f"{name}_p": chi_square_p(statistic, df)}
-    return columns | {"statistic": columns[chosen]}
 
 
 def _reference_first(matching: Matching, anchors: np.ndarray) -> np.ndarray:

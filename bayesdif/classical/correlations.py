@@ -19,6 +19,8 @@ from bayesdif.data.responses import Responses
 from bayesdif.errors import DataError, listing
 from bayesdif.model.factors import FactorOptions
 
+__all__ = ["eigenvalues", "polychoric", "probit_means", "tetrachoric"]
+
 Chance = Annotated[float, Field(ge=0, lt=1)]
 
 

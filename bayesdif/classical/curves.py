@@ -13,9 +13,9 @@ import pandas as pd
 
 from bayesdif.classical import abilities, flagging
 from bayesdif.classical.calibration import propagated
+from bayesdif.classical.common_scale import on_one_scale
 from bayesdif.classical.options import refuse_unused
 from bayesdif.classical.report import Report
-from bayesdif.classical.wald import on_one_scale
 from bayesdif.effects.columns import Columns, interval, labels, table
 from bayesdif.effects.contrasts import contrasts
 from bayesdif.effects.scale import on_reported_scale

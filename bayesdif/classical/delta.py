@@ -13,6 +13,8 @@ from bayesdif.data.labels import Label
 from bayesdif.effects.columns import Columns
 from bayesdif.errors import DataError
 
+__all__ = ["delta_plot"]
+
 
 def delta_plot(
     data: Table,

@@ -17,6 +17,8 @@ from bayesdif.data.responses import Responses
 from bayesdif.errors import DataError, listing
 from bayesdif.model.loadings import principal_axes
 
+__all__ = ["dimtest"]
+
 _SMALLEST_CELL = 20
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.optimize import least_squares, minimize
 
 from bayesdif.classical.correlations import Sample, known_thresholds, read_sample
+from bayesdif.classical.options import require_choice, require_groups
 from bayesdif.classical.report import Report
 from bayesdif.data.intake import Table
 from bayesdif.data.labels import Label
@@ -15,6 +16,8 @@ from bayesdif.effects.rotation import best_rotation, rotated
 from bayesdif.errors import DataError, listing
 from bayesdif.model.factors import Factors, find_factors
 from bayesdif.model.loadings import rough_loadings
+
+__all__ = ["confirmatory", "exploratory", "latent_moments"]
 
 _LEAST_UNIQUENESS = 0.005
 _NAMED = ("factors", "nuisance", "structure")
@@ -97,13 +100,11 @@ def latent_moments(
     The published estimator takes the variables behind the items to have SD 1 in every group, and
     is inconsistent when the covariances differ. The repaired one lets the SDs follow from them.
     """
-    if group is None or estimator not in ("repaired", "published"):
-        raise DataError(
-            "Name the groups with group=, and choose estimator 'repaired' or 'published'."
-        )
+    require_choice("estimator", estimator, ("repaired", "published"))
     sample = read_sample(
         data, {"items": items, "group": group, "reference": reference, **options}, _NAMED
     )
+    require_groups(sample.responses)
     solution, base, rows = _confirm(sample), sample.groups[sample.responses.baseline], []
     loadings, correlations = solution.loadings.to_numpy(), solution.correlations.to_numpy()
     names = list(solution.loadings.columns)

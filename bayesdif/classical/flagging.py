@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtrc
 
-from bayesdif.classical.options import Flagging
+from bayesdif.classical.options import Flagging, anchor_mask
 from bayesdif.classical.report import Report
 from bayesdif.data.labels import Label
 from bayesdif.data.responses import Responses
 from bayesdif.effects.columns import Columns, labels, table
-from bayesdif.errors import DataError, counted, listing
+from bayesdif.errors import counted, listing
 
 Test = Callable[[np.ndarray], Columns]
 """From a mask of the anchor items to columns (item,) or (contrast, item).
@@ -31,6 +31,26 @@ def chi_square_p(statistic: np.ndarray, df: Any) -> np.ndarray:
 def with_interval(effect: np.ndarray, se: np.ndarray) -> Columns:
     ends = {"effect_low": effect - 1.959964 * se, "effect_high": effect + 1.959964 * se}
     return {"effect": effect, **ends, "se": se}
+
+
+def first_reason(reasons: dict[str, Any]) -> np.ndarray:
+    """The column `note`: the first text whose mask holds, or none."""
+    return np.select(list(reasons.values()), list(reasons), "")
+
+
+def nested_tests(found: dict[str, tuple[np.ndarray, np.ndarray]], chosen: str) -> Columns:
+    """Columns for each named chi-square and df, of which one is the `statistic`."""
+    columns: Columns = {"df": found[chosen][1]}
+    for name, (statistic, df) in found.items():
+        statistic = np.where(df > 0, np.maximum(statistic, 0), np.nan)
+        columns |= {name: statistic, f"{name}_df": df, f"{name}_p": chi_square_p(statistic, df)}
+    return columns | {"statistic": columns[chosen]}
+
+
+def joined(parts: list[Columns]) -> Columns:
+    """Several tables of (contrast, row) as one."""
+    full = [dict(zip(part, np.broadcast_arrays(*part.values()), strict=True)) for part in parts]
+    return {name: np.concatenate([part[name] for part in full], axis=1) for name in full[0]}
 
 
 def adjusted(p: np.ndarray, method: str) -> np.ndarray:
@@ -65,18 +85,14 @@ def report(
     notes: Iterable[str],
     history: dict[str, Any] | None = None,
 ) -> Report:
-    frame = table({"item": labels(items)} | columns)
-    if "versus" in frame.columns and _TOGETHER not in set(frame["versus"]):
-        notes = [
-            *(f"Positive favours the group over {each}." for each in frame["versus"][:1]),
-            *notes,
-        ]
+    if (versus := np.ravel(columns.get("versus", _TOGETHER))[0]) != _TOGETHER:
+        notes = [f"Positive favours the group over {versus}.", *notes]
     adjustment = f" after the {options.adjust} adjustment" * (options.adjust != "none")
     rule = [f"Flags need p under {options.alpha:g}{adjustment}."] * (options.alpha < 1)
     said = [*rule, *(history or {}).get("notes", ())]
-    if untested := np.isnan(frame["p"].to_numpy()).sum():
+    if untested := np.isnan(columns["p"]).sum():
         said.append(f"{counted(untested, 'row')} could not be tested; the column note says why.")
-    made = Report.of(frame, [*said, *notes])
+    made = Report.of(table({"item": labels(items)} | columns), [*said, *notes])
     made.attrs |= {name: value for name, value in (history or {}).items() if name != "notes"}
     return made
 
@@ -89,11 +105,7 @@ def purify(
     Gives the last round's flagged columns, its anchors, and a record of the rounds.
     """
     items = labels(responses.items)
-    anchors = np.ones(len(items), dtype=bool)
-    if options.anchors not in ((), ("all",)):
-        anchors = responses.chosen(options.anchors)
-    if not anchors.any():
-        raise DataError("Every anchor is constant or unanswered. Choose others, or drop anchors=.")
+    anchors = anchor_mask(responses, options.anchors)
     tried, flags, cycle, capped, outcome = [anchors], [], [], False, "off"
     while True:
         with np.errstate(all="ignore"):

@@ -12,6 +12,8 @@ from bayesdif.effects.items import category_points, expected_scores
 from bayesdif.errors import DataError
 from bayesdif.model.items import by_batch
 
+__all__ = ["effect_sizes"]
+
 TEST = "(test)"
 
 

@@ -21,6 +21,8 @@ from bayesdif.errors import DataError, listing
 from bayesdif.model.factors import FactorOptions, Factors, find_factors
 from bayesdif.model.loadings import rough_loadings
 
+__all__ = ["invariance"]
+
 LEVELS = ("configural", "metric", "scalar", "strict")
 _ALIASES = {"robust": "mlm", "wls": "adf", "wlsmv": "dwls"}
 

@@ -6,6 +6,7 @@ persons answered is a booklet; anyone else joins the smallest booklet that holds
 their score prorated from the items they did answer.
 """
 
+import math
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Annotated, Any
@@ -187,7 +188,7 @@ class Matching:
     @cached_property
     def codes(self) -> np.ndarray:
         """(item, person): points, and -1 where missing."""
-        return np.where(self.given, self.points, -1).astype(np.int16)
+        return self.points.astype(np.int16) - ~self.given
 
     def count(self, codes: np.ndarray, score: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Rows of codes, -1 where missing, to counts (row, context, score, group, code)."""
@@ -201,8 +202,9 @@ class Matching:
             200 * len(codes) * np.prod(shape), "These tables", "Match on fewer variables."
         )
         key = np.ravel_multi_index((self.context, score, self.responses.group, 1), shape)
-        counts = [np.bincount(key + row, weights, int(np.prod(shape))) for row in codes]
-        return np.reshape(counts, (-1, *shape))[..., 1:]
+        size, unequal = math.prod(shape), weights if (weights != 1).any() else None
+        counts = np.array([np.bincount(key + row, unequal, size) for row in codes], dtype=float)
+        return counts.reshape(-1, *shape)[..., 1:]
 
     def by_score_and_context(self, anchors: np.ndarray, studied: bool) -> np.ndarray:
         """(item, context, score, group, points), where the score has the `studied` item or not."""

@@ -13,7 +13,7 @@ from bayesdif.classical import flagging, strata
 from bayesdif.classical.cases import complete_cases
 from bayesdif.classical.latent_correlations import cross_tables
 from bayesdif.classical.matching import NO_STRATA, pairs
-from bayesdif.classical.options import Flagging, refuse_unused
+from bayesdif.classical.options import Flagging, refuse_unused, require_groups
 from bayesdif.classical.report import Report
 from bayesdif.data import limits
 from bayesdif.data.intake import Table, read_responses
@@ -23,16 +23,16 @@ from bayesdif.data.responses import Responses
 from bayesdif.effects.columns import labels
 from bayesdif.errors import DataError
 
+__all__ = ["conditional_association", "rosenbaum_odds", "rosenbaum_order"]
+
 
 class _Options(DataOptions, Flagging):
     needs_groups: ClassVar[bool] = False
 
 
-def _read(data: Table, given: Mapping[str, Any], compares: bool) -> tuple[Responses, _Options]:
+def _read(data: Table, given: Mapping[str, Any]) -> tuple[Responses, _Options]:
     refuse_unused(given, ("covariates", "cluster", "anchors", "purify", "rounds"))
     options = _Options.parse({**given, "adjust": given.get("adjust") or "holm"})
-    if compares and options.group is None:
-        raise DataError("There are no groups to compare. Name them with group=.")
     return complete_cases(read_responses(data, options)), options
 
 
@@ -64,7 +64,7 @@ def conditional_association(
     `statistic` is the Mantel-Haenszel z, tested in its lower tail, and `effect` the covariance.
     Items within one of the `bundles` ({name: items}) may depend on each other, and are not paired.
     """
-    responses, chosen = _read(data, {"items": items, "group": group, **options}, compares=False)
+    responses, chosen = _read(data, {"items": items, "group": group, **options})
     (i, j), tables = np.triu_indices(len(responses.items), 1), _by_rest_score(responses)
     apart = np.ones(len(i), dtype=bool)
     for members in (bundles or {}).values():
@@ -114,8 +114,9 @@ def rosenbaum_odds(
     (Rosenbaum, 1987). `effect` is how much more `item` favours the focal group than `other`.
     """
     responses, chosen = _read(
-        data, {"items": items, "group": group, "reference": reference, **options}, compares=True
+        data, {"items": items, "group": group, "reference": reference, **options}
     )
+    require_groups(responses)
     if any(points != (0, 1) for points in responses.points):
         raise DataError("rosenbaum_odds needs items that are all scored 0 or 1.")
     (focal, who), (i, j) = (
@@ -151,8 +152,9 @@ def rosenbaum_order(
     raise a flag without DIF.
     """
     responses, chosen = _read(
-        data, {"items": items, "group": group, "reference": reference, **options}, compares=True
+        data, {"items": items, "group": group, "reference": reference, **options}
     )
+    require_groups(responses)
     scores, (i, j), names = (
         responses.scores(),
         np.triu_indices(len(responses.items), 1),

@@ -3,9 +3,12 @@
 from collections.abc import Collection, Iterable, Mapping
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import Field
 
+from bayesdif.data.audit import require_anchors
 from bayesdif.data.options import Names, Options, one_of
+from bayesdif.data.responses import Responses
 from bayesdif.errors import DataError, listing
 
 FACTOR_OPTIONS = ("factors", "nuisance", "structure", "rotation")
@@ -30,3 +33,16 @@ def refuse_unused(given: Mapping[str, Any], unused: Iterable[str]) -> None:
 def require_choice(name: str, value: Any, choices: Collection[Any]) -> None:
     if not isinstance(value, str | int) or value not in choices:
         raise DataError(f"There is no {name} {value!r}. Choose from {listing(choices, 20)}.")
+
+
+def require_groups(responses: Responses) -> None:
+    if len(responses.groups) < 2:
+        raise DataError("There are no groups to compare. Name them with group=.")
+
+
+def anchor_mask(responses: Responses, anchors: tuple[str, ...]) -> np.ndarray:
+    """(item,): the anchors that were named, or else all items."""
+    if anchors in ((), ("all",)):
+        return np.ones(len(responses.items), dtype=bool)
+    require_anchors(responses, mask := responses.chosen(anchors))
+    return mask

@@ -9,6 +9,8 @@ from bayesdif.data.labels import plain
 from bayesdif.data.responses import Responses
 from bayesdif.errors import DataError, listing
 
+__all__ = ["from_parameters"]
+
 _NEEDED = ["a", "b", "se_a", "se_b", "cov_ab"]
 
 

@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from bayesdif.classical import flagging
 from bayesdif.classical.calibration import model_notes, read_model
-from bayesdif.classical.options import Flagging
+from bayesdif.classical.options import Flagging, anchor_mask, require_groups
 from bayesdif.classical.report import Report
 from bayesdif.classical.wald import effect_columns
 from bayesdif.data.audit import require_anchors
@@ -18,6 +18,8 @@ from bayesdif.effects.columns import Columns, labels
 from bayesdif.errors import DataError
 from bayesdif.inference.marginal import LOG_SD, MEAN, Problem, Solution
 from bayesdif.model.build import Model
+
+__all__ = ["likelihood_ratio"]
 
 _TOLERANCE = 1e-4
 _FARTHEST = 6
@@ -39,14 +41,11 @@ def likelihood_ratio(
     ({name: items}) tests several items at once. `log_likelihood` is that of the freer fit, and with
     two groups `effect`, `size` and `points` are those of `Fit.dif`.
     """
-    chosen = Flagging.parse({k: v for k, v in options.items() if k in Flagging.model_fields})
-    rest = {k: v for k, v in options.items() if k not in Flagging.model_fields}
+    chosen, rest = Flagging.take(options)
     model = read_model(data, {"items": items, "group": group, "reference": reference, **rest})[0]
     responses = model.responses
-    if len(responses.groups) < 2:
-        raise DataError("There are no groups to compare. Name them with group=.")
-    named = chosen.anchors not in ((), ("all",))
-    anchors = responses.chosen(chosen.anchors) if named else model.anchors
+    require_groups(responses)
+    anchors = anchor_mask(responses, chosen.anchors)
     names, studied = labels(responses.items), np.eye(len(anchors), dtype=bool)
     with threadpool_limits(1, "blas"):
         refits, history = _Refits(model), None
@@ -56,7 +55,7 @@ def likelihood_ratio(
             )
         if sets:
             names, studied = labels(sets), np.array([responses.chosen(v) for v in sets.values()])
-        elif named:
+        elif chosen.anchors not in ((), ("all",)):
             names, studied = names[~anchors], studied[~anchors]
         if not (len(studied) and studied.any(axis=1).all()):
             raise DataError("There is nothing to test: a set is empty, or every item is an anchor.")

@@ -7,7 +7,6 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from bayesdif.classical import flagging
-from bayesdif.classical.contingency import nested_tests
 from bayesdif.classical.cumulative_logit import regress
 from bayesdif.classical.matching import Matching
 from bayesdif.classical.options import require_choice
@@ -17,6 +16,8 @@ from bayesdif.data.intake import Table
 from bayesdif.data.labels import Label
 from bayesdif.effects.columns import Columns
 from bayesdif.model.population import covariate_terms
+
+__all__ = ["discriminant", "logistic"]
 
 TESTS = ("both", "uniform", "nonuniform")
 _APART = 0.25
@@ -285,7 +286,7 @@ def _columns(parts: Iterator[Found], test: str) -> Columns:
         name: ((deviance[a] - deviance[b]) * valid, rank[b] - rank[a])
         for name, (a, b) in spans.items()
     }
-    columns = nested_tests(tests, test)
+    columns = flagging.nested_tests(tests, test)
     r2 = np.expm1((deviance - deviance[0]) / persons) / np.expm1(-deviance[0] / persons) * valid
     gain, p = r2[spans[test][1]] - r2[spans[test][0]], columns[f"{test}_p"]
     reasons = {
@@ -304,5 +305,5 @@ def _columns(parts: Iterator[Found], test: str) -> Columns:
         "r2_class": np.select(
             [np.isnan(p), (gain < 0.035) | (p >= 0.05), gain < 0.07], ["", "A", "B"], "C"
         ),
-        "note": np.select(list(reasons.values()), list(reasons), ""),
+        "note": flagging.first_reason(reasons),
     }

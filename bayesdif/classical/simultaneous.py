@@ -15,6 +15,8 @@ from bayesdif.data.labels import Label
 from bayesdif.effects.columns import Columns
 from bayesdif.errors import DataError
 
+__all__ = ["sibtest"]
+
 
 def sibtest(
     data: Table,
@@ -84,9 +86,8 @@ def sibtest(
         sums = np.where(matching.given[own].all(axis=0), matching.codes[own].sum(axis=0), -1)
         counts = matching.count(sums[None], matching.score(rest), matching.matchable(rest))
         with np.errstate(all="ignore"):
-            found = columns(counts, of_items, rest[None] * 1.0)
-        parts.append(dict(zip(found, np.broadcast_arrays(*found.values()), strict=True)))
-    joined = {name: np.concatenate([part[name] for part in parts], axis=1) for name in parts[0]}
+            parts.append(columns(counts, of_items, rest[None] * 1.0))
+    joined = flagging.joined(parts)
     notes = ["A bundle counts the persons who answered all of its items.", *matching.notes]
     return flagging.report(
         flagging.flag(joined, matching.options), list(bundles), matching.options, notes, history

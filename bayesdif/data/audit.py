@@ -63,18 +63,22 @@ def _group_by_group(responses: Responses) -> Iterator[str]:
 
 
 def _normalized(responses: Responses) -> tuple[np.ndarray, np.ndarray]:
-    """(item, person): centred within groups, 0 where missing, of length 1; and what is missing."""
-    centred = np.array(responses.values.T, order="C")
-    absent = np.isnan(centred)
-    centred[absent] = 0
-    for own, gaps, answered in zip(centred, absent, responses.answered.T, strict=True):
-        own -= (
-            (np.bincount(responses.group, own) / np.maximum(answered, 1))
-            .astype(own.dtype)
-            .take(responses.group)
-        )
+    """(item, person): centred within groups, 0 where missing, of length 1; and what is missing.
+
+    The persons are sorted by group, so that each group is a slice.
+    """
+    centred = responses.values.T.take(np.concatenate(responses.members), axis=1)
+    absent, ends = np.isnan(centred), np.cumsum(responses.sizes)[:-1]
+    for own, gaps, answered in zip(
+        np.split(centred, ends, axis=1),
+        np.split(absent, ends, axis=1),
+        responses.answered,
+        strict=True,
+    ):
         own[gaps] = 0
-        own /= max(np.sqrt(own @ own), 1e-12)
+        own -= (own.sum(axis=1, dtype=float) / np.maximum(answered, 1)).astype(own.dtype)[:, None]
+        own[gaps] = 0
+    centred /= np.maximum(np.sqrt(np.vecdot(centred, centred)), 1e-12)[:, None]
     return centred, absent
 
 

@@ -13,7 +13,7 @@ import charset_normalizer
 import pandas as pd
 
 from bayesdif.data import cells, limits
-from bayesdif.errors import DataError
+from bayesdif.errors import DataError, counted
 
 _SEPARATORS = ",;\t| "
 
@@ -79,6 +79,7 @@ def _rows(text: str, separator: str, header_row: int, path: Path) -> Iterator[li
             yield row[:width]
         elif "".join(row).strip():
             raise DataError(
-                f"Line {reader.line_num} of {path} has {len(row)} fields where the header has "
-                f"{width}. It starts {separator.join(row)[:40]!r}. Complete or remove that line."
+                f"Line {reader.line_num} of {path} has {counted(len(row), 'field')} where the "
+                f"header has {width}. It starts {separator.join(row)[:40]!r}. Complete or "
+                "remove that line."
             )

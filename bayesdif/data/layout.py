@@ -45,10 +45,8 @@ def split(data: Table, options: DataOptions) -> Split:
     """Find the columns that the options name."""
     frame = as_frame(data, options)
     said = declared.of(frame)
-    if frame.attrs:
-        frame = frame.copy(deep=False)
-        frame.attrs = {}  # pandas would copy them along with every column.
-    columns = [labels.plain(name) for name in frame.columns]
+    frame = pd.DataFrame(frame)  # Without the attrs, which pandas would copy with every column.
+    columns = [labels.plain(name) for name in frame.columns.tolist()]
     named = (*options.roles, options.person, options.item, options.response)
     taken = {name: labels.find(name, columns, "column") for name in named if name}
     of_named = {name: said.get(columns[i], NOTHING) for name, i in taken.items()}
@@ -62,7 +60,7 @@ def split(data: Table, options: DataOptions) -> Split:
     else:
         limits.require_at_most(limits.PERSONS, len(frame), "rows", "Take a sample of the persons.")
         chosen, notes = _item_columns(columns, taken, options)
-        answers, items = frame.iloc[:, chosen], [columns[i] for i in chosen]
+        answers, items = frame.take(chosen, axis=1), [columns[i] for i in chosen]
         if options.person is not None:
             answers = answers.set_axis(pd.Index(frame.iloc[:, taken[options.person]]))
         background = {name: found[name] for name in options.roles}

@@ -14,6 +14,7 @@ GROUPS = 500
 CATEGORIES = 20
 COVARIATE_TERMS = 50
 FACTORS = 30
+_LARGE_JOB = 500e6
 
 
 def require_at_most(limit: int, count: int, what: str, way_out: str) -> None:
@@ -23,13 +24,24 @@ def require_at_most(limit: int, count: int, what: str, way_out: str) -> None:
 
 
 def free_memory() -> int:
-    """Bytes."""
+    """Bytes, of the whole machine."""
     return psutil.virtual_memory().available
+
+
+def usable_memory(needed: float) -> int:
+    """Bytes that are free and, for a large need, within a container's or the process's limit."""
+    free = free_memory()
+    if needed < _LARGE_JOB:
+        return free
+    # Not for small jobs, which this import would slow by half a second.
+    from distributed.system import memory_limit
+
+    return max(min(free, memory_limit() - psutil.Process().memory_info().rss), 0)
 
 
 def require_memory(needed: SupportsFloat, what: str, way_out: str) -> None:
     """Refuse a job before it starts, rather than have it killed on the way."""
-    if (needed := float(needed)) > (free := free_memory()):
+    if (needed := float(needed)) > (free := usable_memory(needed)):
         raise DataError(
             f"{what} would need about {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB "
             f"is free. {way_out}"

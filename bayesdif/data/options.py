@@ -57,6 +57,12 @@ class Options(BaseModel):
             raise DataError(" ".join(problems)) from None
 
     @classmethod
+    def take(cls, options: Mapping[str, Any]) -> tuple[Self, dict[str, Any]]:
+        """`parse` the options that are this class's, and give back the others."""
+        own = {k: v for k, v in options.items() if k in cls.model_fields}
+        return cls.parse(own), {k: v for k, v in options.items() if k not in own}
+
+    @classmethod
     def _describe(cls, problem: Any) -> str:
         path = [part for part in problem["loc"] if str(part).isidentifier()]
         name = ".".join(path)

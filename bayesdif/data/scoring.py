@@ -45,9 +45,9 @@ class Scored(NamedTuple):
 
 def columns(answers: pd.DataFrame) -> list[Cells]:
     """Each item's cells. Plain numbers come in one piece, which spares a Series for each."""
-    kinds = set(answers.dtypes)
+    kinds = set(answers.dtypes.tolist())
     if len(kinds) == 1 and _is_plain(kinds.pop()):
-        return list(answers.to_numpy().T)
+        return list(np.ascontiguousarray(answers.to_numpy().T))
     return [c.to_numpy() if _is_plain(c.dtype) else c.array for _, c in answers.items()]
 
 
@@ -61,8 +61,8 @@ def responded(cells: Sequence[Cells], codings: Sequence[Coding], rows: int) -> n
     for column, coding in zip(cells, codings, strict=True):
         if found.all():
             break
-        codes, values = pd.factorize(column)
-        found |= np.append(~among(list(values), ["", *coding.missing]), False)[codes]
+        codes, values = _distinct(column)
+        found |= np.append(~among(values, ["", *coding.missing]), False).take(codes)
     return found
 
 
@@ -95,6 +95,13 @@ def score_all(
 
 def _distinct(column: Cells) -> tuple[np.ndarray, list[Any]]:
     """Each cell's position among the values that occur, -1 if it is empty, and those values."""
+    whole = isinstance(column, np.ndarray) and column.dtype.kind == "i"
+    if (
+        whole and column.min(initial=0) >= 0 and column.max(initial=0) < 100
+    ):  # Counting is quicker than hashing.
+        used = np.bincount(column) > 0
+        codes = column if used.all() else (np.cumsum(used) - 1).take(column)
+        return codes, np.flatnonzero(used).tolist()
     codes, found = pd.factorize(column)
     return codes, list(found)
 

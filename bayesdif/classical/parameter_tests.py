@@ -1,0 +1,50 @@
+"""The Wald tests of Lord and of Draba."""
+
+from typing import Any, Literal
+
+from bayesdif.classical.calibration import (
+    FORMS,
+)
+from bayesdif.classical.common_scale import Source, on_one_scale
+from bayesdif.classical.options import refuse_unused, require_choice
+from bayesdif.classical.report import Report
+from bayesdif.classical.wald import reported, wald_columns
+from bayesdif.data.intake import Table
+from bayesdif.data.labels import Label
+
+__all__ = ["draba", "lord"]
+
+
+def lord(
+    data: Source,
+    items: Any = None,
+    group: Label | None = None,
+    reference: Label | None = None,
+    *,
+    form: Literal["abc", "slope-intercept"] = "abc",
+    **options: Any,
+) -> Report:
+    """Lord's Wald test that an item's parameters are equal in all groups.
+
+    It takes data with the options of `link`, or any `Calibration`. `form` is the parameters that
+    are compared. With two groups `effect`, `size` and `points` are those of `Fit.dif`.
+    """
+    require_choice("form", form, FORMS)
+    calibration, chosen = on_one_scale(
+        data, {"items": items, "group": group, "reference": reference, **options}
+    )
+    return reported(wald_columns(calibration, form), calibration, chosen)
+
+
+def draba(
+    data: Table,
+    items: Any = None,
+    group: Label | None = None,
+    reference: Label | None = None,
+    **options: Any,
+) -> Report:
+    """The squared z of Wright, Mead and Draba: Lord's test of Rasch difficulties, centred alike."""
+    refuse_unused(options, ("family",))
+    return lord(
+        data, items, group, reference, **{"linking": "mean-mean", **options, "family": "rasch"}
+    )
