@@ -238,3 +238,11 @@ def test_row_order_and_the_lowest_code_do_not_matter(random, lowest):
     found = read(recoded(lambda x: x + lowest).iloc[order])
     np.testing.assert_array_equal(found.values, read(CLEAN).values[order])
     assert found.groups == ("Female", "Male") and found.lowest == (lowest,) * 4
+
+
+def test_a_large_job_is_held_to_the_limit_of_its_container(monkeypatch):
+    monkeypatch.setattr(limits, "free_memory", lambda: 10**12)
+    monkeypatch.setattr("distributed.system.memory_limit", lambda: 10**10)
+    limits.require_memory(10**9, "This", "")
+    with pytest.raises(bd.DataError, match=r"10\.0 GB of memory, and [0-9]\.[0-9] GB is free"):
+        limits.require_memory(10**10, "This", "")

@@ -76,8 +76,11 @@ def linn_harnisch(
             parts[:2] / parts[2],
         )
     answered = responses.answered[focal]
+    others_answered = responses.answered.sum(axis=0) - answered
     reasons = {
-        "not given to both groups": (answered == 0) | (answered == responses.answered.sum(axis=0)),
+        "not given to both groups": (answered == 0) | (others_answered == 0),
+        f"fewer than {flagging.FEWEST} answers": np.minimum(answered, others_answered)
+        < flagging.FEWEST,
         "the calibration did not converge": pooled.unstable[focal] | (not pooled.converged),
     }
     note = flagging.first_reason(reasons)
@@ -168,5 +171,6 @@ def _without_each(found: Calibration) -> np.ndarray:
 
 def _intervals(values: np.ndarray, count: int) -> np.ndarray:
     """(person, interval): one-hot, about equally filled. Equal values stay together."""
+    values = values.astype(float).round(5)  # Or rounding errors would decide the ties.
     ends = np.quantile(values, np.arange(1, count) / count) if values.size else values
     return np.eye(count)[np.searchsorted(ends, values)]

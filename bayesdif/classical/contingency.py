@@ -16,7 +16,7 @@ from bayesdif.classical.flagging import (
     nested_tests,
     with_interval,
 )
-from bayesdif.classical.matching import NO_STRATA, Matching, pairs
+from bayesdif.classical.matching import NO_STRATA, SEPARATION, Matching, pairs
 from bayesdif.classical.options import require_choice
 from bayesdif.classical.report import Report
 from bayesdif.data.intake import Table
@@ -68,7 +68,7 @@ def mantel_haenszel(
             (size >= 1.5) & (size - 1 > 1.645 * DELTA * se),
         ]
         varying, df, trend = strata.breslow_day(tables, odds)
-        notes = ["not binary: use mantel", NO_STRATA, "separation: the odds ratio is 0 or infinite"]
+        notes = ["not binary: use mantel", NO_STRATA, SEPARATION]
         return {
             **who,
             "n": _persons(tables[..., 1:, :]),
@@ -225,7 +225,7 @@ def loglinear(
             "pearson": np.where(fitted.no_dif_df > 0, fitted.pearson, np.nan),
             "note": np.select(
                 [found[test][1] == 0, ~finite],
-                [NO_STRATA, "separation: an odds ratio is 0 or infinite"],
+                [NO_STRATA, SEPARATION],
                 "",
             ),
         }

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from bayesdif.classical.flagging import against_reference
+from bayesdif.classical.flagging import FEWEST, against_reference
 from bayesdif.classical.matching import Matching
 from bayesdif.classical.report import Report
 from bayesdif.data.intake import Table
@@ -43,6 +43,7 @@ def delta_plot(
     counts = matching.count(matching.codes, 0 * matching.booklet, matching.weights)[:, 0, 0]
     with np.errstate(invalid="ignore"):
         right = (counts @ np.arange(counts.shape[-1]) / counts.sum(axis=-1)).T / matching.top
+    right[responses.answered < FEWEST] = np.nan
     deltas = 13 + 4 * ndtri(1 - right.clip(0.001, 0.999))
     extreme = np.abs(right - 0.5) > 0.499
     x, y = np.broadcast_arrays(deltas[responses.baseline], deltas[focal])
@@ -72,7 +73,11 @@ def delta_plot(
             "threshold": threshold or ndtri(1 - matching.options.alpha / 2) * spread,
             "suspect": extreme[focal] | extreme[responses.baseline],
             "matters": np.abs(distance) > (threshold or 0),
-            "note": np.where(np.isnan(statistic), "not given, or too few anchors off one line", ""),
+            "note": np.where(
+                np.isnan(statistic),
+                f"fewer than {FEWEST} answers, or too few anchors off one line",
+                "",
+            ),
         }
 
     matching.notes[0] = "Nobody is matched: the groups' mean scores on the items are compared."

@@ -20,6 +20,8 @@ They hold `statistic`, `df`, `effect` and `note`, and may hold `p`, and `matters
 more than significance. A statistic is NaN where there is no test; `suspect` then keeps an item
 out of the anchors, since DIF that is too gross to test would distort all the other tests.
 """
+FEWEST = 10
+"""The answers of a group that a test needs if its variance is not that of the null model."""
 _TOGETHER = "one another"
 _FIRST = ("item", "group", "versus", "n", "statistic", "df", "p", "p_adjusted", "effect")
 

@@ -27,6 +27,7 @@ from bayesdif.errors import DataError, counted, listing
 
 TOTAL = "total"
 NO_STRATA = "no stratum holds both groups and more than one answer"
+SEPARATION = "separation: an odds ratio is 0 or infinite"
 _FEWEST_IN_BOOKLET = 20
 _MOST_BOOKLETS = 200
 _MOST_VALUES = 60

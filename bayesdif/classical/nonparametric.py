@@ -12,7 +12,7 @@ from scipy.special import ndtr
 from bayesdif.classical import flagging, strata
 from bayesdif.classical.cases import complete_cases
 from bayesdif.classical.latent_correlations import cross_tables
-from bayesdif.classical.matching import NO_STRATA, pairs
+from bayesdif.classical.matching import NO_STRATA, SEPARATION, pairs
 from bayesdif.classical.options import Flagging, refuse_unused, require_groups
 from bayesdif.classical.report import Report
 from bayesdif.data import limits
@@ -132,7 +132,8 @@ def rosenbaum_odds(
             "statistic": deviation**2 / np.where(variance > 0, variance, np.nan),
             **flagging.with_interval(-np.log(odds), se),
         }
-    names, columns["note"] = labels(responses.items), np.where(variance > 0, "", NO_STRATA)
+    reasons = {NO_STRATA: variance <= 0, SEPARATION: np.isinf(columns["effect"])}
+    names, columns["note"] = labels(responses.items), flagging.first_reason(reasons)
     return flagging.report(
         {"other": names[j]} | flagging.flag(columns, chosen), names[i], chosen, responses.notes
     )

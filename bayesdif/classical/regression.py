@@ -15,6 +15,7 @@ from bayesdif.classical.strata import quadratic_form
 from bayesdif.data.intake import Table
 from bayesdif.data.labels import Label
 from bayesdif.effects.columns import Columns
+from bayesdif.errors import DataError
 from bayesdif.model.population import covariate_terms
 
 __all__ = ["discriminant", "logistic"]
@@ -146,6 +147,15 @@ def _prepare(
         matching.responses,
         [each for each in matching.variables if not each.levels],
     )
+    # With such scores nothing is left to compare, and the misfit of the curve would pass for DIF.
+    mixed = (matching.codes > 0).any(axis=0) & (
+        matching.given & (matching.codes < matching.top[:, None])
+    ).any(axis=0)
+    if matching.by_score and np.count_nonzero(np.bincount(responses.group[mixed])) < 2:
+        raise DataError(
+            "Fewer than two groups have anyone between the lowest and the highest score, so no "
+            "item can be compared at equal score. Add items, or match on a column with match=."
+        )
     rest = tuple(each for each in responses.covariates if all(each is not own for own in numeric))
     terms = covariate_terms(
         dataclasses.replace(responses, covariates=rest), matching.options, matching.notes

@@ -41,6 +41,18 @@ def key(value: Any) -> str:
     return whole[1] if whole else _FULL_STOP.sub("", text)
 
 
+def distinct(column: Any, sort: bool = False) -> tuple[np.ndarray, Any]:
+    """Each cell's position among the values that occur, -1 if it is empty, and those values."""
+    try:
+        return pd.factorize(column, sort=sort)
+    except (TypeError, NotImplementedError):
+        nested = next((cell for cell in column if not pd.api.types.is_scalar(cell)), None)
+        raise DataError(
+            f"A cell holds {nested!r:.40}, which is not a single value. Unpack that column, or "
+            "leave it out."
+        ) from None
+
+
 def factorize(
     column: pd.Series, missing: Collection[Label] = ()
 ) -> tuple[np.ndarray, list[Label], list[str]]:
@@ -48,7 +60,7 @@ def factorize(
 
     Spellings that differ only in case, spacing or a full stop are one, named by the commonest.
     """
-    codes, found = pd.factorize(column, sort=isinstance(column.dtype, pd.CategoricalDtype))
+    codes, found = distinct(column, sort=isinstance(column.dtype, pd.CategoricalDtype))
     values = list(found)
     counts = np.bincount(codes[codes >= 0], minlength=len(values))
     absent = {"", *map(key, missing)}

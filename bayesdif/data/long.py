@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesdif.data import limits
-from bayesdif.data.labels import factorize, select
+from bayesdif.data.labels import distinct, factorize, select
 from bayesdif.data.options import DataOptions
 from bayesdif.errors import DataError, counted
 
@@ -17,7 +17,7 @@ def widen(
 ) -> tuple[pd.DataFrame, dict[str, pd.Series], list[str]]:
     """From the named columns: the items, the background, and notes. All in first-seen order."""
     answers = columns[options.response]
-    person, ids = pd.factorize(columns[options.person])
+    person, ids = distinct(columns[options.person])
     item, names, merges = factorize(columns[options.item])
     notes = [f"Read the item names {merge}." for merge in merges]
     placed = (person >= 0) & (item >= 0)

@@ -2,13 +2,13 @@
 
 import math
 import re
+import sys
 from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from bayesdif.data.labels import Label, key
+from bayesdif.data.labels import Label, distinct, key
 from bayesdif.errors import DataError, listing
 
 MISSING_CODES = (-9999, -999, -99, -98, -9, -8, -7, -1, 9, 97, 98, 99, 998, 999, 9999)
@@ -19,11 +19,12 @@ _THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
 
 def number(value: Any) -> float | None:
     """The finite number that a cell spells, or None. True and false are 1 and 0."""
-    if not isinstance(value, int | float | np.number):
+    if not isinstance(value, int | float | np.integer | np.floating):
         text = key(value).replace("\N{MINUS SIGN}", "-")
         text = {"true": "1", "false": "0"}.get(text, text)
-        value = text.replace(",", ".") if _NUMBER.fullmatch(text) else "nan"
-    return float(value) if math.isfinite(float(value)) else None
+        value = float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else math.nan
+    value = value.item() if isinstance(value, np.generic) else value
+    return float(value) if abs(value) <= sys.float_info.max else None
 
 
 def among(values: Sequence[Any], codes: Collection[Label]) -> np.ndarray:
@@ -41,7 +42,7 @@ def identity(value: Any) -> float | str:
 
 def measurements(column: Any, missing: Collection[Label], what: str) -> np.ndarray:
     """A column of real numbers, NaN where missing. Any other content is refused."""
-    codes, found = pd.factorize(column)
+    codes, found = distinct(column)
     values = list(found)
     present = ~among(values, ["", *missing])
     parsed = np.array([number(value) for value in values], dtype=float)

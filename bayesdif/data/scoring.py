@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayesdif.data import limits
 from bayesdif.data.coding import Coding
-from bayesdif.data.labels import Label, plain
+from bayesdif.data.labels import Label, distinct, plain
 from bayesdif.data.numbers import (
     MISSING_CODES,
     among,
@@ -61,7 +61,7 @@ def responded(cells: Sequence[Cells], codings: Sequence[Coding], rows: int) -> n
     for column, coding in zip(cells, codings, strict=True):
         if found.all():
             break
-        codes, values = _distinct(column)
+        codes, values = _occurring(column)
         found |= np.append(~among(values, ["", *coding.missing]), False).take(codes)
     return found
 
@@ -82,7 +82,7 @@ def score_all(
             refuse_outlying_codes(values, item, f"Item '{item}'")
             scored.append(Scored(values, ()))
             continue
-        codes, found = _distinct(column)
+        codes, found = _occurring(column)
         if isinstance(column, pd.Categorical) and column.ordered:
             coding = _with_levels(coding, item, list(column.categories), found)
         # Only many codes can be an ID's, and whether they are depends on their counts.
@@ -93,8 +93,8 @@ def score_all(
     return scored
 
 
-def _distinct(column: Cells) -> tuple[np.ndarray, list[Any]]:
-    """Each cell's position among the values that occur, -1 if it is empty, and those values."""
+def _occurring(column: Cells) -> tuple[np.ndarray, list[Any]]:
+    """`distinct`, with the values as a list."""
     whole = isinstance(column, np.ndarray) and column.dtype.kind == "i"
     if (
         whole and column.min(initial=0) >= 0 and column.max(initial=0) < 100
@@ -102,7 +102,7 @@ def _distinct(column: Cells) -> tuple[np.ndarray, list[Any]]:
         used = np.bincount(column) > 0
         codes = column if used.all() else (np.cumsum(used) - 1).take(column)
         return codes, np.flatnonzero(used).tolist()
-    codes, found = pd.factorize(column)
+    codes, found = distinct(column)
     return codes, list(found)
 
 
