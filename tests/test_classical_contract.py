@@ -1,11 +1,13 @@
 """What all classical methods share: the table, the sign, flags, and conduct with bad input."""
 
+import shutil
 import subprocess
 import sys
 
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import ROOT
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
@@ -154,6 +156,25 @@ def test_compare_sets_a_fit_beside_the_methods(planted, planted_fit, one_item):
     assert (found.filter(like="effect").loc["I03"] > 0).all()
     with pytest.raises(bd.DataError, match="other data"):
         classical.compare(one_item, fit=planted_fit, methods=["mantel"])
+
+
+@pytest.mark.parametrize("method", [name for name in classical.__all__ if name.islower()])
+def test_a_method_states_its_sign_and_source_and_is_in_the_manual(method):
+    text = getattr(classical, method).__doc__
+    manual = (ROOT / "docs" / "classical.md").read_text(encoding="utf-8")
+    assert "Source: " in text and "positive" in text.lower()
+    assert f"`{method}`" in manual.partition("## Equations and R calls")[2]
+
+
+def test_a_new_file_is_a_new_method(one_item, tmp_path):
+    package = shutil.copytree(ROOT / "bayesdif", tmp_path / "bayesdif") / "classical"
+    source = (package / "delta.py").read_text(encoding="utf-8").replace("delta_plot", "novel")
+    (package / "new.py").write_text(source, encoding="utf-8")
+    one_item.to_csv(tmp_path / "data.csv", index=False)
+    words = "-m bayesdif classical data.csv --group group --method novel --out found.csv"
+    subprocess.run([sys.executable, *words.split()], cwd=tmp_path, check=True, capture_output=True)
+    found = pd.read_csv(tmp_path / "found.csv")
+    np.testing.assert_allclose(found["effect"], run("delta_plot", one_item)["effect"])
 
 
 def test_the_command_needs_no_jax_for_observed_scores(one_item, tmp_path):

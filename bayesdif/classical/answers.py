@@ -28,7 +28,9 @@ def distractors(
 
     `key=` gives the right answers; without it the answers are scores. A missing response is "not
     reached" if all the later ones are missing too, and else "omitted": items must be in the order
-    given. Booklets need `match=["total", "booklet"]`. Source: Dorans, Schmitt and Bleistein (1992).
+    given. Booklets need `match=["total", "booklet"]`.
+
+    Source: Dorans, Schmitt and Bleistein (1992).
     """
     given = {"items": items, "group": group, "reference": reference, **options}
     matching = Matching(data, given, booklets=False)

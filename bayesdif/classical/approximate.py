@@ -34,6 +34,9 @@ def linn_harnisch(
     (Eq 44); `effect1`, `z1`, ... are the same in equally filled `intervals` of the trait. The
     calibration has absorbed part of every residual, so n z^2 would hardly ever reject. The test
     scores persons without the item, and takes what its slope and intercept cannot absorb.
+
+    Positive favours the focal group. Source: Linn and Harnisch (1981); Eq 38-44 of Millsap and
+    Everson (1993).
     """
     require_choice("number of intervals", intervals, range(1, 51))
     refuse_unused(options, ("anchors", "purify", "rounds"))
@@ -101,11 +104,14 @@ def hulin_drasgow_komocar(
     published: bool = False,
     **options: Any,
 ) -> Report:
-    """Whether a binary item's empirical logits lie on one line in both groups (Eq 45-46).
+    """Whether a binary item's empirical logits lie on one line in both groups.
 
     It takes the options of `link`. By default the persons are scored without the item, and each
     logit is weighted by its precision in a chi-square test. The `published` F test does neither.
     `effect` is the difference between the lines at the focal group's mean.
+
+    Positive favours the focal group. Source: Hulin, Drasgow and Komocar (1982); Eq 45-46 of Millsap
+    and Everson (1993).
     """
     require_choice("number of intervals", intervals, range(3, 51))
     found, chosen = on_one_scale(

@@ -37,6 +37,9 @@ def areas(
     Over the whole line: `raju_signed` and `raju_unsigned`. Over the focal trait's density:
     `density_signed` and `density_unsigned`. Over all persons' trait estimates: `sos1` to `sos4`.
     The curves are expected scores or, `by_category`, the probability of each.
+
+    A positive signed index favours the focal group. Source: Rudner (1977); Kim and Cohen (1991); Eq
+    20-32 of Millsap and Everson (1993).
     """
     if not (
         np.shape(interval) == (2,) and np.isfinite(interval).all() and interval[0] < interval[1]

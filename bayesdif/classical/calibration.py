@@ -137,6 +137,9 @@ def calibrate(
 
     The `anchors=` are equal in all groups, and the other items free; by default all are anchors.
     With `separate`, every item is free and each group has its own scale: see `link`.
+
+    A higher intercept is an easier item, and a positive mean is above the reference's. Source: Bock
+    and Aitkin (1981); Eq 18-19 of Millsap and Everson (1993).
     """
     model, chosen = read_model(
         data, {"items": items, "group": group, "reference": reference, **options}

@@ -59,6 +59,9 @@ def raju(
 
     The unsigned area is 0 only if the parameters are equal, so by default Lord's Wald test of that
     flags. Raju's own unsigned z rejects too often, because the area has a kink at 0.
+
+    Positive favours the focal group, against the published sign. Source: Raju (1988, 1990); Eq
+    30-32 of Millsap and Everson (1993).
     """
     require_choice("test", test, ("wald", "signed", "unsigned"))
     found, chosen = on_one_scale(

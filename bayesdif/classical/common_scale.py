@@ -47,6 +47,9 @@ def link(
     or as "normal". Without `anchors`, items that Lord's test flags are left out, as `purify` says:
     "segall" (the default) relinks, "park-lautenschlager" rescores the persons until the flags
     settle, "lord" rescores them once, and False keeps all items.
+
+    A positive mean is above the reference's. Source: Stocking and Lord (1983); Segall (1983); the
+    review of Millsap and Everson (1993).
     """
     given = {"items": items, "group": group, "reference": reference, **options}
     return on_one_scale(data, given)[0]

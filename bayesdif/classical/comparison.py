@@ -53,7 +53,9 @@ def compare(
 
     A `fit` of the same data adds its `effect`, `p_dif` and `verdict`, and lends its items, group
     and reference. Where a method has a row for each of several groups, the one with the smallest p
-    is shown. The effects have one sign, but each its own unit.
+    is shown. Each effect has its own unit.
+
+    Positive favours the focal group. Source: see each method.
     """
     refuse_unused(options, ("match", "strata", "covariates"))
     given = {"items": items, "group": group, "reference": reference}

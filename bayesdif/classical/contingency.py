@@ -44,6 +44,9 @@ def mantel_haenszel(
     `effect` is the ETS delta, and `ets_class` follows the full A/B/C rule. `odds_ratio` is the
     reference's odds over the focal group's. `correction` is that for continuity. `breslow_day`
     tests whether the odds ratio varies with the score.
+
+    Positive favours the focal group. Source: Holland and Thayer (1988); Eq 7-11 of Millsap and
+    Everson (1993).
     """
     matching = Matching(data, {"items": items, "group": group, "reference": reference, **options})
     responses, binary = matching.responses, matching.top == 1
@@ -98,6 +101,8 @@ def mantel(
 
     With two groups `effect` is the standardized mean difference in points, `standardized` is that
     over the item's SD, and `z` is the statistic's signed root.
+
+    Positive favours the focal group. Source: Mantel (1963); Zwick, Donoghue and Grima (1993).
     """
     return _association(
         Matching(data, {"items": items, "group": group, "reference": reference, **options}),
@@ -112,7 +117,10 @@ def generalized_mh(
     reference: Label | None = None,
     **options: Any,
 ) -> Report:
-    """The test of any difference in the answers' distribution, with the columns of `mantel`."""
+    """The test of any difference in the answers' distribution, with the columns of `mantel`.
+
+    Positive favours the focal group. Source: Somes (1986); Zwick, Donoghue and Grima (1993).
+    """
     return _association(
         Matching(data, {"items": items, "group": group, "reference": reference, **options}),
         ordered=False,
@@ -158,6 +166,9 @@ def standardization(
 
     `weighting` says whose scores it is averaged over. Per point of the item's range, its `size`
     is moderate from 0.05 and large from 0.10. A flag needs that, and significance.
+
+    Positive favours the focal group. Source: Dorans and Kulick (1986); Eq 12-13 of Millsap and
+    Everson (1993).
     """
     require_choice("weighting", weighting, ("focal", "reference", "total"))
     matching = Matching(data, {"items": items, "group": group, "reference": reference, **options})
@@ -201,6 +212,9 @@ def loglinear(
 
     All three are shown, and `test` chooses the one that flags. The other two need well-filled
     strata: see `strata=`. With two groups `effect` is the common log-odds per point.
+
+    Positive favours the focal group. Source: Mellenbergh (1982); Eq 4-6 of Millsap and Everson
+    (1993).
     """
     require_choice("test", test, ("uniform", "nonuniform", "both"))
     matching = Matching(data, {"items": items, "group": group, "reference": reference, **options})

@@ -96,6 +96,8 @@ def polychoric(
 
     With `group`, a matrix for each under a two-level index. `guessing=` (one chance, or a mapping
     from items) applies Carroll's correction to binary items.
+
+    Positive means that high answers go together. Source: the two-step estimate of Muthen (1984).
     """
     return _matrices(read_sample(data, {"items": items, "group": group, **options}))
 
@@ -103,7 +105,11 @@ def polychoric(
 def tetrachoric(
     data: Table, items: Any = None, group: Label | None = None, **options: Any
 ) -> Report:
-    """`polychoric` for binary items, refusing any others."""
+    """`polychoric` for binary items, refusing any others.
+
+    Positive means that right answers go together. Source: the first step of Camilli's (1992)
+    analysis.
+    """
     sample = read_sample(data, {"items": items, "group": group, **options})
     responses = sample.responses
     if wide := [i for i, p in zip(responses.items, responses.points, strict=True) if len(p) > 2]:
@@ -122,7 +128,11 @@ def _matrices(sample: Sample) -> Report:
 def eigenvalues(
     data: Table, items: Any = None, group: Label | None = None, **options: Any
 ) -> Report:
-    """Of each group's polychoric correlations, largest first, for a scree test."""
+    """Of each group's polychoric correlations, largest first, for a scree test.
+
+    Pairwise correlations need not be positive definite, so the last can be negative. Source: Table
+    1 of Camilli (1992).
+    """
     sample = read_sample(data, {"items": items, "group": group, **options})
     rows = [
         {"group": label, "component": k, "eigenvalue": value, "share": value / len(each.rho)}
@@ -143,6 +153,8 @@ def probit_means(
 
     A mean is the reference's threshold minus the group's, which takes the variable behind the item
     to have SD 1 in every group.
+
+    A positive mean says that the group scores higher. Source: Camilli (1992).
     """
     sample = read_sample(data, {"items": items, "group": group, "reference": reference, **options})
     responses, base = sample.responses, known_thresholds(sample.groups[sample.responses.baseline])

@@ -30,6 +30,8 @@ def delta_plot(
     It is tested against the spread of the anchors' distances (Magis and Facon), or flagged beyond
     a fixed `threshold` such as 1.5. It matches nobody, so under impact it mistakes a sharp item
     for one with DIF.
+
+    Positive favours the focal group. Source: Angoff and Ford (1973).
     """
     given = {"items": items, "group": group, "reference": reference, **options}
     matching = Matching(

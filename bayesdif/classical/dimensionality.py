@@ -38,6 +38,8 @@ def dimtest(
     There is a row for each group. Without a `subtest`, a random third of the persons choose one and
     the others test it. The bias of the raw statistic is removed by `replications` from a fitted
     `family=` (by default the 2PL) or, with `method="stout"`, by a subtest of like difficulty.
+
+    A positive statistic points to a second trait. Source: Stout (1987).
     """
     require_choice("method", method, ("bootstrap", "stout"))
     require_choice("number of replications", replications, range(19, 100_000))

@@ -30,6 +30,9 @@ def bands(
 
     A `curve` is the "focal" or "reference" expected score, or their "difference" in log-odds.
     A calibration's joint band is Scheffe's, on the logit scale; a fit's holds `level` of its draws.
+
+    A positive difference favours the focal group. Source: Linn, Levine, Hastings and Wardrup
+    (1981); Thissen and Wainer (1990).
     """
     nodes = np.linspace(-3, 3, 25) if trait is None else np.ravel(trait).astype(float)
     if not (0 < level < 1 and nodes.size and np.isfinite(nodes).all()):

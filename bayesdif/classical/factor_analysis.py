@@ -58,7 +58,11 @@ def exploratory(
     **options: Any,
 ) -> FactorSolution:
     """Maximum likelihood or unweighted least squares, rotated by `rotation=`: "oblimin" (the
-    default), "geomin" or "varimax". With `group=`, it analyses the reference group."""
+    default), "geomin" or "varimax". With `group=`, it analyses the reference group.
+
+    A positive loading means higher answers at a higher trait. Source: Joreskog (1967), as used by
+    Camilli (1992).
+    """
     if not str(factors).isdecimal() or method not in ("ml", "uls"):
         raise DataError("Give a number of factors, and method 'ml' or 'uls'.")
     given = {"items": items, "factors": factors, **options}
@@ -82,6 +86,9 @@ def confirmatory(data: Table, items: Any = None, **options: Any) -> FactorSoluti
     """Diagonally weighted least squares for `factors=` or `nuisance=`, as in `bayesdif.fit`.
 
     With `group=`, it analyses the reference group.
+
+    Each factor is turned so that most of its loadings are positive. Source: Muthen (1984), as used
+    by Camilli (1992).
     """
     return _confirm(read_sample(data, {"items": items, **options}, _NAMED))
 
@@ -99,6 +106,8 @@ def latent_moments(
 
     The published estimator takes the variables behind the items to have SD 1 in every group, and
     is inconsistent when the covariances differ. The repaired one lets the SDs follow from them.
+
+    A positive mean is above the reference's. Source: Camilli (1992).
     """
     require_choice("estimator", estimator, ("repaired", "published"))
     sample = read_sample(

@@ -34,6 +34,8 @@ def effect_sizes(
     - Over all persons' posteriors (Chalmers): the mean `sdif`, mean size `udif`, and RMS `ddif`.
     - Over the focal group's posteriors, per point of the range (PISA): `md` and `rmsd` between the
       fitted curves, and `observed_rmsd` between the group's answers and the reference's curve.
+
+    A positive signed index favours the focal group. Source: Meade (2010); Chalmers (2018).
     """
     curves = curves_of(data, {"items": items, "group": group, "reference": reference, **options})
     layout, responses, persons = curves.model.items, curves.model.responses, curves.persons

@@ -72,6 +72,8 @@ def invariance(
     `factors` is as in `bayesdif.fit`; by default there is one. `estimator` is "ml", "mlm" (robust
     ML), "adf", or "dwls" for ordered items, whose thresholds are equal from the metric level on.
     `partial` names items that stay free in a second series of levels.
+
+    A positive latent mean is above the reference's. Source: Joreskog (1971); Muthen (1984).
     """
     refuse_unused(options, ("covariates", "cluster", "rotation"))
     chosen = InvarianceOptions.parse(

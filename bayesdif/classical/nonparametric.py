@@ -63,6 +63,8 @@ def conditional_association(
 
     `statistic` is the Mantel-Haenszel z, tested in its lower tail, and `effect` the covariance.
     Items within one of the `bundles` ({name: items}) may depend on each other, and are not paired.
+
+    A positive covariance is what one trait implies. Source: Holland and Rosenbaum (1986).
     """
     responses, chosen = _read(data, {"items": items, "group": group, **options})
     (i, j), tables = np.triu_indices(len(responses.items), 1), _by_rest_score(responses)
@@ -110,8 +112,10 @@ def rosenbaum_odds(
 ) -> Report:
     """For pairs of binary items: among those who passed just one, does the group predict which?
 
-    It does not if the items' odds are proportional, as in the Rasch model, and free of DIF
-    (Rosenbaum, 1987). `effect` is how much more `item` favours the focal group than `other`.
+    It does not if the items' odds are proportional, as in the Rasch model, and free of DIF.
+    `effect` is how much more `item` favours the focal group than `other`.
+
+    Positive means that `item` favours it more. Source: Rosenbaum (1987).
     """
     responses, chosen = _read(
         data, {"items": items, "group": group, "reference": reference, **options}
@@ -146,11 +150,13 @@ def rosenbaum_order(
     reference: Label | None = None,
     **options: Any,
 ) -> Report:
-    """Flags an event that is commoner in the group with the lower mean total (Rosenbaum, 1985).
+    """Flags an event that is commoner in the group with the lower mean total.
 
     The events are an item's, or the total's, reaching each score, and two items' both being above
     their lowest. `effect` is the focal share minus the reference's. Unequal trait variances can
     raise a flag without DIF.
+
+    Positive favours the focal group. Source: Rosenbaum (1985).
     """
     responses, chosen = _read(
         data, {"items": items, "group": group, "reference": reference, **options}

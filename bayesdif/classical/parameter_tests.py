@@ -28,6 +28,8 @@ def lord(
 
     It takes data with the options of `link`, or any `Calibration`. `form` is the parameters that
     are compared. With two groups `effect`, `size` and `points` are those of `Fit.dif`.
+
+    Positive favours the focal group. Source: Lord (1980); Eq 33-35 of Millsap and Everson (1993).
     """
     require_choice("form", form, FORMS)
     calibration, chosen = on_one_scale(
@@ -43,7 +45,11 @@ def draba(
     reference: Label | None = None,
     **options: Any,
 ) -> Report:
-    """The squared z of Wright, Mead and Draba: Lord's test of Rasch difficulties, centred alike."""
+    """The squared z of Wright, Mead and Draba: Lord's test of Rasch difficulties, centred alike.
+
+    Positive favours the focal group. Source: Wright, Mead and Draba (1976); Eq 36 of Millsap and
+    Everson (1993).
+    """
     refuse_unused(options, ("family",))
     return lord(
         data, items, group, reference, **{"linking": "mean-mean", **options, "family": "rasch"}

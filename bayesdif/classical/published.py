@@ -22,6 +22,9 @@ def from_parameters(
     Each frame has a row per binary item, named by a column `item` or by the index, and the columns
     a, b, se_a, se_b, cov_ab and perhaps c, which counts as known. `scaling` is the D by which
     a was divided, such as 1.7.
+
+    A higher b is a harder item, so a positive `effect` means a lower focal b. Source: the model is
+    Eq 18-19 of Millsap and Everson (1993).
     """
     frames = [
         each.set_index("item") if "item" in each.columns else each for each in (reference, focal)

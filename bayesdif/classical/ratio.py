@@ -40,6 +40,9 @@ def likelihood_ratio(
     Otherwise all other items are the anchors, less those that purification finds. `sets`
     ({name: items}) tests several items at once. `log_likelihood` is that of the freer fit, and with
     two groups `effect`, `size` and `points` are those of `Fit.dif`.
+
+    Positive favours the focal group. Source: Thissen, Steinberg and Wainer (1988); Eq 37 of Millsap
+    and Everson (1993).
     """
     chosen, rest = Flagging.take(options)
     model = read_model(data, {"items": items, "group": group, "reference": reference, **rest})[0]

@@ -60,6 +60,9 @@ def logistic(
 
     The logit is never quite straight in the score, and where the groups' scores differ that passes
     for DIF. So beyond a quarter of an SD, a flag must also hold with the squared score added.
+
+    Positive favours the focal group. Source: Swaminathan and Rogers (1990); Eq 14-15 of Millsap and
+    Everson (1993).
     """
     require_choice("model", model, ("cumulative", "continuation"))
     given = {"items": items, "group": group, "reference": reference, **options}
@@ -117,6 +120,9 @@ def discriminant(
     """Whether an item's points predict the group beyond the score: each focal group in turn.
 
     `effect` is the log-odds of being focal, per point. The other columns are those of `logistic`.
+
+    Positive favours the focal group. Source: Miller, Spray and Wilson (1992); Eq 16-17 of Millsap
+    and Everson (1993).
     """
     given = {"items": items, "group": group, "reference": reference, **options}
     matching, rows_of = _prepare(data, given, test, degree)

@@ -37,6 +37,8 @@ def sibtest(
     `correction` is the regression correction, and a stratum needs `fewest` persons of each group.
     `crossing` adds the tests below and above the score where the groups change places, and
     `crossing_effect` their sizes.
+
+    Positive favours the focal group, against the published sign. Source: Shealy and Stout (1993).
     """
     require_choice("test", test, ("uniform", "crossing"))
     require_choice("weighting", weighting, ("total", "focal"))
