@@ -135,6 +135,7 @@ def test_purification_reports_cycles_and_its_cap_and_keeps_half_the_items(one_it
     [
         ("mantel_haenszel", {"cluster": "group"}, "does not use cluster"),
         ("mantel_haenszel", {"purfy": False}, "Try: purify"),
+        ("distractors", {"incomplete": "drop"}, "does not use incomplete"),
         ("mantel", {"strata": 1}, "number of bands"),
         ("logistic", {"test": "all"}, "Choose from both"),
         ("sibtest", {"bundles": {"all": "I*"}}, "two anchors outside"),
@@ -146,6 +147,17 @@ def test_purification_reports_cycles_and_its_cap_and_keeps_half_the_items(one_it
 def test_bad_options_are_named(method, options, message, one_item):
     with pytest.raises(bd.DataError, match=message):
         run(method, one_item, **options)
+
+
+def test_a_delta_threshold_flags_by_distance_alone(one_item):
+    found = run("delta_plot", one_item, threshold=0.05, adjust="bonferroni", purify=False)
+    assert found["flagged"].equals(found["effect"].abs() > 0.05) and found["flagged"].sum() > 3
+
+
+@pytest.mark.parametrize("method", ["likelihood_ratio", "lord", "linn_harnisch", "rosenbaum_odds"])
+def test_a_comparison_needs_groups(method, one_item):
+    with pytest.raises(bd.DataError, match="no groups to compare"):
+        getattr(classical, method)(one_item, "I*")
 
 
 def test_compare_sets_a_fit_beside_the_methods(planted, planted_fit, one_item):

@@ -245,6 +245,8 @@ def test_a_mixed_test_with_two_right_answers():
         (CHOICES, {"key": "none.csv"}, r"Cannot read none\.csv"),
         (CHOICES, {"key": "CABC", "items": ["I0[34]", "I0[12]"]}, "may not be the key's"),
         (CHOICES.fillna("*"), {"key": "CABC"}, r"missing=\['\*'\] to skip"),
+        (CHOICES.fillna("omit"), {"key": "CABC"}, r"missing=\['omit'\] to skip"),
+        (FRAME.fillna(8), {"key": 2012}, r"wrong=\[8\]"),
         (FRAME.fillna(9), {"key": 2012}, r"wrong=\[9\]"),
         (FRAME, {"key": {"I0[123]": 2}}, "no right answer for I04"),
         (LONG[::-1], {"key": "2012", **AS_LONG}, "may not be the key's"),

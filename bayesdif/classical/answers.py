@@ -33,7 +33,7 @@ def distractors(
     Source: Dorans, Schmitt and Bleistein (1992).
     """
     given = {"items": items, "group": group, "reference": reference, **options}
-    matching = Matching(data, given, booklets=False)
+    matching = Matching(data, given, ("covariates", "incomplete"), booklets=False)
     responses = matching.responses
     answers, names = _answers(matching)
     focal, who = flagging.against_reference(responses)

@@ -41,7 +41,7 @@ def delta_plot(
     if not (threshold is None or (isinstance(threshold, int | float) and threshold > 0)):
         raise DataError(f"threshold must be a positive number, not {threshold!r}.")
     if threshold is not None:
-        matching.options = matching.options.model_copy(update={"alpha": 1})
+        matching.options = matching.options.model_copy(update={"alpha": 1, "adjust": "none"})
     counts = matching.count(matching.codes, 0 * matching.booklet, matching.weights)[:, 0, 0]
     with np.errstate(invalid="ignore"):
         right = (counts @ np.arange(counts.shape[-1]) / counts.sum(axis=-1)).T / matching.top

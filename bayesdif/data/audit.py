@@ -38,13 +38,16 @@ def observations(responses: Responses) -> Iterator[str]:
 
 def _group_by_group(responses: Responses) -> Iterator[str]:
     small, never, constant, unused = [], [], [], []
+    several = np.array([len(points) > 2 for points in responses.points])
     for group, rows, answered in zip(
         responses.groups, responses.members, responses.answered, strict=True
     ):
         if len(rows) < SMALL_GROUP:
             small.append(f"{group} ({counted(len(rows), 'person')})")
-        ordered = np.sort(responses.values.T.take(rows, axis=1), axis=1)
-        distinct = np.count_nonzero(ordered[:, 1:] > ordered[:, :-1], axis=1) + 1
+        own = responses.values.T.take(rows, axis=1)
+        distinct = 1 + (np.fmax.reduce(own, axis=1) > np.fmin.reduce(own, axis=1))
+        ordered = np.sort(own[several], axis=1)
+        distinct[several] = np.count_nonzero(ordered[:, 1:] > ordered[:, :-1], axis=1) + 1
         for i, item in enumerate(responses.items):
             if not answered[i]:
                 never.append(f"{item} in {group}")

@@ -1,6 +1,6 @@
 """What each item's codes mean: the user's options, and then what the file declares."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import pandas as pd
@@ -9,7 +9,7 @@ from bayesdif.data import keys, labels
 from bayesdif.data.declared import NOTHING, Declared
 from bayesdif.data.labels import Label
 from bayesdif.data.layout import Split
-from bayesdif.data.numbers import among
+from bayesdif.data.numbers import among, without
 from bayesdif.data.options import DataOptions
 from bayesdif.errors import DataError, listing
 
@@ -47,7 +47,7 @@ def of_items(table: Split, options: DataOptions) -> tuple[list[Coding], list[str
         if coding.wrong and among(coding.missing, coding.wrong).any():
             raise DataError(f"A code of item '{item}' is in both missing= and wrong=. Keep one.")
         codings.append(coding)
-    return codings, notes + _declarations(table, codings)
+    return codings, [*notes, *_declarations(table, codings)]
 
 
 def of_background(table: Split, options: DataOptions, name: str) -> tuple[pd.Series, list[Label]]:
@@ -81,27 +81,22 @@ def _with_declared(coding: Coding, said: Declared) -> Coding:
     """Labels become codes. A code that the options make a score is not missing."""
     wrong = said.codes(coding.wrong)
     categories, right = (each and said.codes(each) for each in (coding.categories, coding.right))
-    scored = among(said.missing, [*wrong, *(categories or ()), *(right or ())])
-    skipped = [code for code, out in zip(said.missing, scored, strict=True) if not out]
+    skipped = without(said.missing, [*wrong, *(categories or ()), *(right or ())])
     missing = (*said.codes(coding.missing), *skipped)
     return Coding(missing, wrong, categories, right, tuple(said.labels))
 
 
-def _declarations(table: Split, codings: Sequence[Coding]) -> list[str]:
-    """The file's scales in words, in which a "don't know" that counts as a score shows."""
-    skipped: dict[Label, None] = {}
+def _declarations(table: Split, codings: Sequence[Coding]) -> Iterator[str]:
+    """The file's scales in words, in which a "don't know" that counts as an answer shows."""
+    skipped: list[Label] = []
     scales: dict[str, list[Label]] = {}
     for item, said, coding in zip(table.items, table.of_items, codings, strict=True):
-        skipped |= {code: None for code in said.missing if code in coding.missing}
-        if said.labels and not (coding.right or coding.categories):
-            out = among(list(said.labels), [*coding.missing, *coding.wrong])
-            pairs = [
-                f"{c} {t!r}" for (c, t), o in zip(said.labels.items(), out, strict=True) if not o
-            ]
-            scales.setdefault(listing(pairs, 20), []).append(item)
-    described = [f"{scale} ({listing(items, 3)})" for scale, items in scales.items() if scale]
-    notes = [f"The file declares missing: {listing(skipped)}."] if skipped else []
-    more = f"; and {len(described) - 5} more" * (len(described) > 5)
-    return notes + [f"Scored as the file codes them: {'; '.join(described[:5])}{more}."] * bool(
-        described
-    )
+        skipped += [code for code in said.missing if code in coding.missing]
+        if said.labels and not coding.categories:
+            counted = without(list(said.labels), [*coding.missing, *coding.wrong])
+            scale = listing((f"{code} {said.labels[code]!r}" for code in counted), 20)
+            scales.setdefault(scale, []).append(item)
+    if skipped:
+        yield f"The file declares missing: {listing(dict.fromkeys(skipped))}."
+    if described := [f"{scale} ({listing(items, 3)})" for scale, items in scales.items() if scale]:
+        yield f"These count as answers: {listing(described, 5)}."

@@ -34,6 +34,11 @@ def among(values: Sequence[Any], codes: Collection[Label]) -> np.ndarray:
     return np.array([identity(value) in wanted for value in values], dtype=bool)
 
 
+def without(values: Sequence[Any], codes: Collection[Label]) -> list[Any]:
+    """The values that are not `among` the codes."""
+    return [value for value, out in zip(values, among(values, codes), strict=True) if not out]
+
+
 def identity(value: Any) -> float | str:
     """What makes two cells the same answer."""
     parsed = number(value)

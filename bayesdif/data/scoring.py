@@ -1,5 +1,6 @@
 """An item's column as scores 0, 1, 2, ..., or a refusal that says why not."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import pandas as pd
 
 from bayesdif.data import limits
 from bayesdif.data.coding import Coding
-from bayesdif.data.labels import Label, distinct, plain
+from bayesdif.data.labels import Label, distinct, key, plain
 from bayesdif.data.numbers import (
     MISSING_CODES,
     among,
@@ -16,10 +17,12 @@ from bayesdif.data.numbers import (
     measurements,
     number,
     refuse_outlying_codes,
+    without,
 )
 from bayesdif.errors import DataError, listing
 
 _FEWEST_IN_ID = 8
+_LETTER = re.compile("[A-Za-z]")
 Cells = Any
 """A column's values: a NumPy array, or one of pandas."""
 
@@ -95,13 +98,11 @@ def score_all(
 
 def _occurring(column: Cells) -> tuple[np.ndarray, list[Any]]:
     """`distinct`, with the values as a list."""
-    whole = isinstance(column, np.ndarray) and column.dtype.kind == "i"
-    if (
-        whole and column.min(initial=0) >= 0 and column.max(initial=0) < 100
-    ):  # Counting is quicker than hashing.
-        used = np.bincount(column) > 0
-        codes = column if used.all() else (np.cumsum(used) - 1).take(column)
-        return codes, np.flatnonzero(used).tolist()
+    if isinstance(column, np.ndarray) and column.dtype.kind == "i" and column.size:
+        low, high = int(column.min()), int(column.max())
+        # Most items are consecutive small numbers, which need no hashing.
+        if 0 <= low <= high < 100 and (high - low < 2 or np.bincount(column)[low:].all()):
+            return column - low if low else column, list(range(low, high + 1))
     codes, found = distinct(column)
     return codes, list(found)
 
@@ -111,12 +112,8 @@ def _with_levels(coding: Coding, item: Label, levels: list[Any], found: list[Any
     if coding.categories is not None or coding.right:
         return coding
     unscored = ["", *coding.missing, *coding.wrong]
-    _refuse_coded_levels(item, _without(found, unscored))
-    return coding._replace(categories=tuple(map(plain, _without(levels, unscored))))
-
-
-def _without(values: list[Any], codes: Sequence[Label]) -> list[Any]:
-    return [value for value, out in zip(values, among(values, codes), strict=True) if not out]
+    _refuse_coded_levels(item, without(found, unscored))
+    return coding._replace(categories=tuple(map(plain, without(levels, unscored))))
 
 
 def _score_codes(found: list[Any], codes: np.ndarray, item: Label, coding: Coding) -> Scored:
@@ -176,17 +173,22 @@ def _keyed(item: Label, answers: list[Any], right: Sequence[Label]) -> np.ndarra
             f"Nobody gave the key {listing(map(repr, right))} to '{item}', only "
             f"{listing(options)}. Check key=."
         )
-    codes = [
-        each
-        for each in _without(options, right)
-        if number(each) in MISSING_CODES or not any(map(str.isalnum, str(each)))
-    ]
+    codes = [each for each in without(options, right) if _unlike_an_option(each, options, right)]
     if codes:
         raise DataError(
             f"Item '{item}' holds {listing(map(repr, codes))}, which often means no answer. Pass "
             f"missing={codes} to skip it, or wrong={codes} to score it as wrong."
         )
     return is_right.astype(float)
+
+
+def _unlike_an_option(answer: Label, options: Sequence[Label], right: Sequence[Label]) -> bool:
+    """Such as * or 99; 8 beside 1 to 4; or anything but a letter, where the key is one."""
+    if all(_LETTER.fullmatch(str(each)) for each in right):
+        return not _LETTER.fullmatch(key(answer))
+    value = number(answer)
+    apart = value in (6, 7, 8) and not among(options, [value - 1]).any()
+    return apart or value in MISSING_CODES or not any(map(str.isalnum, str(answer)))
 
 
 def _declared(item: Label, answers: list[Any], categories: Sequence[Label]) -> np.ndarray:
