@@ -50,6 +50,8 @@ def fit(
     missing: Codes | None = None,
     wrong: Codes | None = None,
     categories: Codes | None = None,
+    key: Codes | pd.DataFrame | pd.Series | os.PathLike[str] | None = None,
+    sheet: str | None = None,
     testlets: Mapping[str, Names] | None = None,
     person: Label | None = None,
     item: Label | None = None,
@@ -83,7 +85,7 @@ def fit(
     mapping from item names or globs to values.
 
     Args:
-        data: A frame, or the path of a CSV or TSV file.
+        data: A frame, or the path of a CSV, TSV, Excel, SPSS, Stata, SAS or Parquet file.
         items: Column names or globs. By default, every column without another role.
         group: The column of group labels.
         reference: The group that the others are compared with. By default the larger of two;
@@ -103,6 +105,8 @@ def fit(
         missing: Codes that mean no answer. Name a background column to give it some.
         wrong: Codes that are scored as the lowest category.
         categories: The answers, from lowest to highest.
+        key: The right answers of multiple-choice items: "CABD", {item or glob: answers}, or a file.
+        sheet: The sheet of a workbook. By default, the only one that has the named columns.
         testlets: {name: items or glob}. Each set is summed and analysed as one ordered item.
         person: The ID column. With `item` and `response`, it describes a long table.
         covariates: Further columns that act on the trait and on the items. "C(name)" marks

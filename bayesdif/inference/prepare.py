@@ -76,4 +76,5 @@ def affordable_draws(model: Model) -> int:
         "This fit",
         "Use fewer items, groups, persons or covariate values.",
     )
-    return int((limits.free_memory() - fixed) / per_draw / chains)
+    usable = limits.usable_memory(fixed + per_draw * chains * model.spec.max_draws)
+    return int((usable - fixed) / per_draw / chains)
