@@ -30,6 +30,7 @@ from bayesdif.model.spec import Spec
 from bayesdif.present import text
 
 if TYPE_CHECKING:
+    from bayesdif.plotting import Plots
     from bayesdif.sensitivity import Sensitivity
 
 _CUT_DRAWS = 400
@@ -242,6 +243,27 @@ class Fit:
         """
         seed = self.spec.seed if seed is None else seed
         return check(self.model, self._position, replicates, discrepancies, seed, self.converged)
+
+    @property
+    def plot(self) -> "Plots":
+        """The figures, such as `fit.plot.effects()`."""
+        from bayesdif.plotting import Plots  # It imports matplotlib.
+
+        return Plots(self)
+
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        title: str = "Differential item functioning",
+        sensitivity: "Sensitivity | None" = None,
+    ) -> None:
+        """Write one self-contained, printable HTML page, which holds no person's row.
+
+        It refits nothing. Pass the result of `Fit.sensitivity` to have that shown too.
+        """
+        from bayesdif.reporting import write_report  # It imports matplotlib.
+
+        write_report(self, self._findings, Path(path).expanduser(), title, sensitivity)
 
     def to_arviz(self, log_likelihood: bool = False) -> Any:
         """The draws as the installed ArviZ takes them, with each person's marginal

@@ -1,4 +1,4 @@
-"""A fit's findings in a few sentences, for terminals and notebooks."""
+"""A fit's findings in a few sentences, for terminals, notebooks and the report."""
 
 import html
 import textwrap
@@ -51,7 +51,7 @@ def wrapped(paragraph: str, indent: str = "") -> str:
 
 def as_text(findings: Findings) -> str:
     caption, table = _table(findings)
-    notes = [wrapped(f"- {note}", "  ") for note in _notes(findings.model)]
+    notes = [wrapped(f"- {note}", "  ") for note in data_notes(findings.model)]
     parts = [
         *map(wrapped, _paragraphs(findings)),
         "\n".join(notes),
@@ -66,27 +66,73 @@ def as_html(findings: Findings) -> str:
     paragraphs = "".join(
         f"<p>{html.escape(text)}</p>" for text in (*_paragraphs(findings), caption) if text
     )
-    notes = "".join(f"<li>{html.escape(note)}</li>" for note in _notes(findings.model))
+    notes = "".join(f"<li>{html.escape(note)}</li>" for note in data_notes(findings.model))
     # The classes keep notebooks from reading a $ in a label as mathematics.
     body = f"{paragraphs}<ul>{notes}</ul>{table.to_html(index=False, escape=True, border=0)}"
     return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
+
+
+def headline(findings: Findings) -> list[str]:
+    """Three sentences: the items, the total score, and how far both can be trusted."""
+    model, dtf = findings.model, findings.dtf
+    tested = findings.dif.loc[(findings.dif["kind"] != "anchor") & findings.dif["p_dif"].notna()]
+    flagged = tested.loc[tested["flagged"]].sort_values("size", ascending=False)
+    single, own = len(dtf) == 1, " of their own" * (model.items.traits > 1)
+    first = f"Every item is an anchor, so no DIF{own} was looked for"
+    if len(tested):
+        total = counted(len(tested), "item" if single else "item comparison")
+        between = f" between {dtf['group'][0]} and {dtf['versus'][0]}" * single
+        names = [
+            f"{row['item']}{'' if single else ' in ' + str(row['group'])} "
+            f"({'favours ' + str(row['favours']) if row['favours'] != '' else 'curves cross'})"
+            for _, row in flagged.iterrows()
+        ]
+        verb = "is" if len(names) < 2 else "are"
+        first = f"{len(names) or 'None'} of {total} {verb} flagged for DIF{own}{between}"
+        first += f": {listing(names, 4)}" * bool(names)
+    if (explained := findings.explained) is not None:
+        count, target = explained["flagged"].sum(), model.factors.names[0]
+        first += f"; with the other traits' part, {count:,} would be flagged at equal {target}"
+
+    row = dtf.iloc[int(np.abs(dtf["signed"].to_numpy()).argmax())]
+    second = (
+        f"At equal trait{'s' * bool(own)}, DIF moves the total score {'most ' * (not single)}for "
+        f"{row['group']}{' (per SD)' * bool(row.get('unit'))} by {ranged(row, 'signed')} points"
+    )
+    second += "" if np.isnan(row["gap"]) else f", where the observed gap is {row['gap']:+z.2f}"
+    if "secondary" in row:
+        second += f", and the other traits move it by {ranged(row, 'secondary')}"
+
+    unsure = (tested["verdict"] == "inconclusive").sum()
+    third = f"The verdict is inconclusive for {unsure or 'none'} of {len(tested):,}, and "
+    if model.anchors.all():
+        third = "These findings assume that the items work alike for everyone"
+    elif model.spec.anchors:
+        fair = "the anchors are free of DIF" if model.anchors.any() else "DIF averages about zero"
+        third += f"all assume that {fair}"
+    elif findings.hangs_on_linking.any():
+        third += "the answer hangs on which items are taken to be the fair ones"
+    else:
+        third += "all assume that most items have only trivial DIF"
+    return [f"{first}.", f"{second}.", f"{third}."]
 
 
 def _paragraphs(findings: Findings) -> Iterator[str]:
     if not findings.convergence.converged:
         yield not_converged(findings.convergence)
     for sentences in (
-        _setting(findings.model),
-        _secondary(findings),
-        _items(findings),
-        _groups(findings),
-        _basis(findings),
+        setting(findings.model),
+        about_other_traits(findings),
+        about_items(findings),
+        about_groups(findings),
+        [*about_scale(findings), *about_sampling(findings)],
     ):
         if paragraph := " ".join(sentences):
             yield paragraph
 
 
-def _setting(model: Model) -> Iterator[str]:
+def setting(model: Model) -> Iterator[str]:
+    """What was compared with what, and the sign."""
     responses, column, terms = model.responses, model.spec.group, model.population.covariates
     families = dict.fromkeys(b.name + " probit" * (b.link == "probit") for b in model.items.batches)
     persons = counted(len(responses.group), "person")
@@ -108,7 +154,8 @@ def _setting(model: Model) -> Iterator[str]:
     yield f"Positive effects favour {focal}."
 
 
-def _secondary(findings: Findings) -> Iterator[str]:
+def about_other_traits(findings: Findings) -> Iterator[str]:
+    """DIF at equal target trait, where there is one."""
     if findings.latent is None or findings.explained is None:
         return
     target, single = findings.model.factors.names[0], len(findings.dtf) == 1
@@ -118,7 +165,7 @@ def _secondary(findings: Findings) -> Iterator[str]:
     given = findings.latent.loc[findings.latent["quantity"] == "intercept"]
     for _, row in given.nlargest(_MOST_CONTRASTS, "p_differs", keep="first").iterrows():
         yield f"Among persons at 0 on {target}, {row['group']} differs on {row['factor']} by"
-        yield f"{_ranged(row, 'difference')}."
+        yield f"{ranged(row, 'difference')}."
     flagged = findings.explained.loc[findings.explained["flagged"]].sort_values("size")[::-1]
     names = [
         f"{row['item']}{'' if single else ' in ' + str(row['group'])} "
@@ -128,7 +175,8 @@ def _secondary(findings: Findings) -> Iterator[str]:
     yield f"Flagged for DIF at equal {target}: {listing(names, 5) or 'none'}. See fit.explained()."
 
 
-def _items(findings: Findings) -> Iterator[str]:
+def about_items(findings: Findings) -> Iterator[str]:
+    """Flags and verdicts."""
     tested = findings.dif.loc[findings.dif["kind"] != "anchor"]
     several = findings.model.items.traits > 1
     if tested.empty:
@@ -157,33 +205,35 @@ def _items(findings: Findings) -> Iterator[str]:
     if findings.features is not None:
         for _, row in findings.features.head(_MOST_CONTRASTS).iterrows():
             feature = f"{row['feature']} ({row['contrast']})"
-            yield f"For {row['group']}, {feature} adds {_ranged(row, 'effect')} to the effect."
+            yield f"For {row['group']}, {feature} adds {ranged(row, 'effect')} to the effect."
 
 
-def _groups(findings: Findings) -> Iterator[str]:
+def about_groups(findings: Findings) -> Iterator[str]:
+    """The groups' means, and what DIF does to the total score."""
     responses, impact, dtf = findings.model.responses, findings.impact, findings.dtf
     names = findings.model.factors.names
     if len(dtf) > _MOST_CONTRASTS:
         for name in names[:_MOST_TRAITS] if len(responses.groups) > 1 else ():
             groups = impact.loc[impact["factor"] == name].head(len(responses.groups))
             ends = groups.loc[groups["mean"].idxmin()], groups.loc[groups["mean"].idxmax()]
-            low, high = (f"{_ranged(row, 'mean')} for {row['group']}" for row in ends)
+            low, high = (f"{ranged(row, 'mean')} for {row['group']}" for row in ends)
             yield f"The {name} means run from {low} to {high}."
         row = dtf.iloc[int(np.abs(dtf["signed"].to_numpy()).argmax())]
-        yield f"DIF moves the total score most for {row['group']}: {_ranged(row, 'signed')} points."
+        yield f"DIF moves the total score most for {row['group']}: {ranged(row, 'signed')} points."
         return
     for _, total in dtf.iterrows():
         for _, row in impact.loc[impact["group"] == total["group"]].head(_MOST_TRAITS).iterrows():
-            yield f"The {row['factor']} mean for {row['group']} is {_ranged(row, 'mean')}."
+            yield f"The {row['factor']} mean for {row['group']} is {ranged(row, 'mean')}."
         gap = "" if np.isnan(total["gap"]) else f"; the observed gap is {total['gap']:+.2f}"
         equal = "At equal trait," if len(names) == 1 else "The items' own"
-        yield f"{equal} DIF moves the total by {_ranged(total, 'signed')} points{gap}."
+        yield f"{equal} DIF moves the total by {ranged(total, 'signed')} points{gap}."
         if "secondary" in total:
-            yield f"At equal {names[0]}, the other traits move it by {_ranged(total, 'secondary')}."
+            yield f"At equal {names[0]}, the other traits move it by {ranged(total, 'secondary')}."
 
 
-def _basis(findings: Findings) -> Iterator[str]:
-    model, convergence = findings.model, findings.convergence
+def about_scale(findings: Findings) -> Iterator[str]:
+    """What identifies the scale, and whether the answer hangs on it."""
+    model = findings.model
     if model.anchors.any():
         anchors = listing(model.responses.items[i] for i in np.flatnonzero(model.anchors))
         yield f"The scale is set by the anchors ({anchors}), assumed free of DIF and not tested."
@@ -197,15 +247,21 @@ def _basis(findings: Findings) -> Iterator[str]:
     if model.factors.lacks_pure_items:
         yield f"No item measures {model.factors.names[0]} alone, so its mean rests on most of the"
         yield "other traits' means differing only trivially."
+
+
+def about_sampling(findings: Findings) -> Iterator[str]:
+    """The sampler's diagnostics. Failure to converge has its own paragraph."""
+    convergence, seed = findings.convergence, findings.model.spec.seed
     if convergence.converged:
         chains, draws = findings.shape
         yield f"Converged: R-hat at most {convergence.rhat:.3f}, bulk ESS at least"
-        yield f"{convergence.ess:,.0f} ({chains} chains of {draws:,}, seed {model.spec.seed})."
+        yield f"{convergence.ess:,.0f} ({chains} chains of {draws:,}, seed {seed})."
     if findings.divergences:
         yield f"NUTS had {counted(findings.divergences, 'divergent transition')}."
 
 
-def _notes(model: Model) -> Iterator[str]:
+def data_notes(model: Model) -> Iterator[str]:
+    """What was left out, and what is thin."""
     responses = model.responses
     yield from responses.notes
     yield from model.population.notes
@@ -222,12 +278,20 @@ def _notes(model: Model) -> Iterator[str]:
 
 
 def _table(findings: Findings) -> tuple[str, pd.DataFrame]:
-    caption, dif = "", findings.dif
+    caption, table = "", item_table(findings)
+    if len(table) > _MOST_ROWS:
+        caption = f"The {_MOST_ROWS // 2} largest of {len(table):,} rows; fit.dif() has them all."
+        table = table.loc[findings.dif["size"].nlargest(_MOST_ROWS // 2).index]
+    if findings.explained is not None:
+        caption = f"The items' own DIF, beside what the other traits explain. {caption}".strip()
+    return caption, table
+
+
+def item_table(findings: Findings) -> pd.DataFrame:
+    """The main columns of `Findings.dif`, as text."""
+    dif = findings.dif
     if findings.explained is not None:
         dif = dif.assign(explained=findings.explained["explained"])
-    if len(dif) > _MOST_ROWS:
-        caption = f"The {_MOST_ROWS // 2} largest of {len(dif):,} rows; fit.dif() has them all."
-        dif = dif.nlargest(_MOST_ROWS // 2, "size")
 
     def shown(name: str, form: str) -> list[str]:
         return ["" if np.isnan(value) else format(value, form) for value in dif[name]]
@@ -244,10 +308,10 @@ def _table(findings: Findings) -> tuple[str, pd.DataFrame]:
         favours=dif["favours"],
     )
     if "explained" in dif:
-        caption = f"The items' own DIF, beside what the other traits explain. {caption}".strip()
         table.insert(3, "explained", shown("explained", "+z.2f"))
-    return caption, table.rename(columns={"interval": "95% interval"})
+    return table.rename(columns={"interval": "95% interval"})
 
 
-def _ranged(row: Any, name: str) -> str:
+def ranged(row: Any, name: str) -> str:
+    """A column's value with its interval."""
     return f"{row[name]:+z.2f} ({row[name + '_low']:+z.2f} to {row[name + '_high']:+z.2f})"
