@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from bayesdif.errors import DataError, listing
-from bayesdif.plotting import relinked
+from bayesdif.plotting import FEW_GROUPS, relinked
 from bayesdif.present import canvas, report_tables, text
+from bayesdif.present.headline import headline
 from bayesdif.present.methods import methods
 from bayesdif.present.pages import write_page
 from bayesdif.present.row_figures import ROWS
@@ -56,6 +57,7 @@ def write_report(
         title=title,
         findings=findings,
         text=text,
+        headline=headline(findings),
         fewest=FEWEST_PERSONS,
         audit=report_tables.audit(findings),
         items=items,
@@ -85,13 +87,11 @@ def _figures(fit: Fit, findings: text.Findings) -> Iterator[Picture]:
         yield Picture.of(plot.effects(items), f"{reading} flagged with an effect near 0. {said}")
     if len(dtf) > 2 and not fit.model.anchors.all():
         items, said = some_items(ROWS)
-        colours = "Blue favours the group, and red works against it."
-        yield Picture.of(plot.heat_map(items, groups), f"{colours} {said} {cut}")
+        yield Picture.of(plot.heat_map(items, groups), f"{said} {cut}")
     items, said = some_items(_PANELS)
     reading = (
         f"A point is an observed mean in a slice of the trait, of {FEWEST_PERSONS} or more persons."
     )
-    reading *= len(audit.groups) > 1
     others = "The other traits vary as they do in each group, so a gap can come from them."
     yield Picture.of(
         plot.curves(items), f"{reading} {others * (fit.model.items.traits > 1)} {said}"
@@ -115,7 +115,8 @@ def _latent(fit: Fit) -> tuple[canvas.Figure, str]:
 
 
 def _linking(fit: Fit, findings: text.Findings) -> tuple[canvas.Figure, str]:
-    cut = "Shown are the three groups whose flags change most." * (len(findings.dtf) > 3)
+    count = len(fit.audit.groups) - (fit.audit.reference is not None) or len(findings.dtf)
+    cut = f"Shown are the {FEW_GROUPS} whose flags change most." * (count > FEW_GROUPS)
     return fit.plot.linking(), f"The responses fit equally well all along each panel. {cut}"
 
 

@@ -49,12 +49,14 @@ def _compared(
     responses, used = model.responses, np.flatnonzero(tops)
     own = responses.group == group
     other = ~own if responses.reference is None else responses.group == responses.reference
-    answered = [np.isfinite(scores[side]).sum(axis=0) for side in (own, other)]
-    enough = np.minimum(*answered) >= FEWEST_PERSONS
+    others = np.unique(responses.group[other])
+    enough = (
+        np.minimum(responses.answered[group], responses.answered[others].sum(0)) >= FEWEST_PERSONS
+    )
     if not enough.any():
         raise DataError("Too few persons.")
     # Items go by their positions, since a name might be read as a glob.
-    frame = pd.DataFrame(scores[np.ix_(own | other, used)], columns=used)
+    frame = pd.DataFrame(scores.T[used].compress(own | other, axis=1).T, columns=used, copy=False)
     frame = frame.assign(focal=own[own | other].astype(int))
     options: dict[str, Any] = {"group": "focal", "reference": 0}
     options["categories"] = list(range(int(tops.max()) + 1))

@@ -25,6 +25,7 @@ from matplotlib.textpath import text_to_path
 WIDTH = 7.2
 """Of a printed page."""
 LINE = 0.15
+_TITLE = 0.3
 # Okabe and Ito's colours. Dashes and markers repeat the distinction for a page without colour.
 BLUE, RED, GREY, SHADE = "#0072b2", "#d55e00", "#666666", "#e6e6e6"
 _COLOURS = (BLUE, RED, "#009e73", "#cc79a7", "#e69f00", "#000000")
@@ -124,7 +125,7 @@ def sheet(
     left: float = 0.45,
     gap: float = 0.15,
     right: float = 0.15,
-    above: float = 0.22,
+    above: float = 0.26,
     below: float = 0.2,
     width: float = WIDTH,
     xlabel: str = "",
@@ -136,12 +137,10 @@ def sheet(
     `above` and `below` that for each panel's title and tick labels.
     """
     count, columns = shape
-    title = "\n".join(fitted(line, width - 1.5) for line in title.splitlines())
     names = [fitted(name, 3) for _, name in key]
     entries = [width_of(name) + 0.55 for name in names]
     across = len(key) if sum(entries) < width else int(width // max(entries))
-    titled = 0.12 + 0.18 * len(title.splitlines())
-    top = titled + (0.04 + 0.17 * -(-len(key) // across) if key else 0)
+    top = _TITLE + (0.04 + 0.17 * -(-len(key) // across) if key else 0)
     step, bottom, left = (
         above + height + below,
         0.08 + 0.2 * bool(xlabel),
@@ -151,6 +150,7 @@ def sheet(
     wide = (width - left - right - (columns - 1) * gap) / columns
 
     figure = Figure(figsize=(width, tall))
+    title = fitted(title, (width - 1.4) * 8 / 9.5)
     figure.suptitle(title, x=0.08 / width, y=1 - 0.08 / tall, ha="left", size=9.5)
     if key:
         figure.legend(
@@ -158,7 +158,7 @@ def sheet(
             names,
             ncols=across,
             loc="upper left",
-            bbox_to_anchor=(0.04 / width, 1 - titled / tall),
+            bbox_to_anchor=(0.04 / width, 1 - _TITLE / tall),
             frameon=False,
             borderaxespad=0,
             columnspacing=1.4,
@@ -175,19 +175,19 @@ def sheet(
     ]
 
 
-def room_in(axes: Axes) -> float:
-    """A panel's width."""
-    return axes.bbox.width / axes.figure.dpi
-
-
 def head(axes: Axes, title: object, marked: bool = False) -> None:
-    """A panel's title, on two lines if it has two."""
-    room = (room_in(axes) + 0.08) / (1.15 if marked else 1)
+    """A panel's title, which may have several lines."""
+    room = (axes.bbox.width / axes.figure.dpi + 0.05) / (1.15 if marked else 1)
     lines = (fitted(line, room) for line in str(title).split("\n"))
     axes.set_title("\n".join(lines), weight="bold" if marked else "normal")
 
 
-def stamp(figure: Figure, warning: str) -> None:
-    """Put a warning in the corner that the title leaves free."""
+def finish(figure: Figure, warning: str) -> None:
+    """Put any warning in the corner that the title leaves free, and fix the ticks' style."""
     x, y = 1 - 0.08 / figure.get_figwidth(), 1 - 0.08 / figure.get_figheight()
-    figure.text(x, y, warning, ha="right", va="top", color=RED, weight="bold")
+    if warning:
+        figure.text(x, y, warning, ha="right", va="top", color=RED, weight="bold")
+    # Ticks are made on first use, with the settings of that time; later ones copy the first.
+    for axes in figure.axes:
+        axes.xaxis.get_major_ticks(1)
+        axes.yaxis.get_major_ticks(1)

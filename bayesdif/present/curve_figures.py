@@ -9,6 +9,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.ticker import MaxNLocator
 
 from bayesdif.data.labels import Label
+from bayesdif.effects.projection import reference_composite
 from bayesdif.present import canvas
 from bayesdif.present.canvas import BLUE, GREY, RED, SHADE, Figure
 from bayesdif.present.relinking import AS_FITTED, SHIFTS, Relinked
@@ -38,7 +39,7 @@ def multiples(
     columns = count if count < 4 else 3 if count < 10 else 4 if count < 17 else 5
     bands = [band for panel in panels for band in panel.bands.values()]
     strip = 1.2 * max(panel.negligible or 0 for panel in panels)
-    ends = np.hstack([-strip, strip, *(end for band in bands for end in (band.low, band.high))])
+    ends = np.hstack([-strip, strip, *(band.reach for band in bands)])
     spans = [panel.span or (ends.min(), max(ends.max(), ends.min() + 0.01)) for panel in panels]
     own_ticks = len(set(spans)) > 1
 
@@ -51,7 +52,7 @@ def multiples(
         (count, columns),
         2.2 if count < 4 else 1.35 if count < 10 else 0.85,
         gap=0.45 if own_ticks else 0.15,
-        above=0.22 + 0.12 * max(panel.title.count("\n") for panel in panels),
+        above=0.26 + 0.12 * max(panel.title.count("\n") for panel in panels),
         xlabel=xlabel,
         ylabel=ylabel,
     )
@@ -65,7 +66,7 @@ def multiples(
             if band.points is not None:
                 axes.plot(*band.points, **canvas.dots(number), markersize=2.8)
         margin = 0.04 * (high - low)
-        axes.set(xlim=bands[0].x[[0, -1]], ylim=(low - margin, high + margin))
+        axes.set(xlim=bands[0].x[[0, -1]] if bands else None, ylim=(low - margin, high + margin))
         canvas.head(axes, panel.title, panel.marked)
         axes.xaxis.set_major_locator(MaxNLocator(8 if count < 3 else 4, steps=[1, 2, 5, 10]))
         axes.yaxis.set_major_locator(MaxNLocator(5 if count < 10 else 3, steps=[1, 2, 5, 10]))
@@ -87,7 +88,7 @@ def linking(groups: Sequence[Label], found: Relinked) -> Figure:
         (3 * len(groups), 3),
         1.5,
         gap=0.45,
-        above=0.38,
+        above=0.42,
         xlabel="Shift of the group's mean, in SDs",
     )
     for k, (group, effect, flagged, signed) in enumerate(zip(groups, *found, strict=True)):
@@ -114,13 +115,15 @@ def linking(groups: Sequence[Label], found: Relinked) -> Figure:
 def vectors(
     items: Sequence[Label],
     slopes: np.ndarray,
-    composite: np.ndarray,
-    groups: Sequence[tuple[Label, np.ndarray, np.ndarray]],
+    groups: Sequence[str],
+    means: Sequence[np.ndarray],
+    covariances: Sequence[np.ndarray],
     traits: Sequence[str],
 ) -> Figure:
-    """Slopes (item, 2) and the composite's weights, beside each group's mean and covariance."""
+    """Slopes (item, 2) beside the groups' ellipses. The composite is the first group's."""
+    composite = reference_composite(slopes, covariances[0])
     along = {"color": "black", "linewidth": 0.8, "linestyle": (0, (8, 3))}
-    key = [canvas.sample(group[0], **canvas.series(k)) for k, group in enumerate(groups)]
+    key = [canvas.sample(group, **canvas.series(k)) for k, group in enumerate(groups)]
     figure, (left, right) = canvas.sheet(
         "What the items measure, and where the groups lie",
         [*key, canvas.sample("reference composite", **along)],
@@ -147,11 +150,11 @@ def vectors(
 
     angle = np.linspace(0, 2 * np.pi, 73)
     circle = np.sqrt(-2 * np.log(0.05)) * np.column_stack([np.cos(angle), np.sin(angle)])
-    rings = [mean + circle @ np.linalg.cholesky(covariance).T for _, mean, covariance in groups]
-    for k, (ring, (_, mean, _)) in enumerate(zip(rings, groups, strict=True)):
+    rings = np.array(means)[:, None] + circle @ np.linalg.cholesky(covariances).mT
+    for k, (ring, mean) in enumerate(zip(rings, means, strict=True)):
         right.plot(*ring.T, **canvas.series(k))
         right.plot(*mean, **canvas.dots(k))
-    _square(right, np.vstack(rings))
+    _square(right, rings.reshape(-1, 2))
     for axes, title in (left, "Items' slopes, in logits"), (right, "Means, and 95% of persons"):
         axes.axline((0, 0), tuple(composite), **along)
         axes.set(

@@ -48,9 +48,10 @@ def _model(findings: Findings) -> Iterator[str]:
     yield f"({'; '.join(families)}), fitted to the responses of"
     yield f"{counted(len(responses.group), 'person')} to {counted(len(responses.items), 'item')}."
     if model.items.traits > 1:
-        form = "target and secondary" if model.factors.has_target else model.factors.form
+        form = "" if model.factors.has_target else f" {model.factors.form}"
+        target = ", of which the first was the target" * model.factors.has_target
         rotated = f", rotated by {spec.rotation}" * (model.factors.form == "exploratory")
-        yield f"It had {model.items.traits} {form} traits ({listing(model.factors.names, 30)}){rotated}."
+        yield f"It had {model.items.traits}{form} traits ({listing(model.factors.names, 30)}){rotated}{target}."
     by = [f"{spec.group} ({len(responses.groups)} groups)"] * (len(responses.groups) > 1)
     yield "Traits were normally distributed, and both their distribution and the item parameters"
     yield f"could vary with {listing([*by, *spec.covariates], 30)}."

@@ -17,6 +17,8 @@ from bayesdif.model.structure import rescale
 SHIFTS = np.arange(-10, 11) / 20
 """In SDs of the reference."""
 AS_FITTED = len(SHIFTS) // 2
+NEAR = slice(AS_FITTED - 4, AS_FITTED + 5)
+"""The shifts under which a flag has to hold to count as stable."""
 
 
 class Relinked(NamedTuple):

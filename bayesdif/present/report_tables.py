@@ -9,14 +9,12 @@ from bayesdif.errors import listing
 from bayesdif.present import text
 from bayesdif.present.beside import classical_columns
 from bayesdif.present.pages import Table
-from bayesdif.present.relinking import AS_FITTED, SHIFTS, Relinked
+from bayesdif.present.relinking import AS_FITTED, NEAR, SHIFTS, Relinked
 from bayesdif.present.text import Findings
 from bayesdif.present.traces import FEWEST_PERSONS
 
 _WHOLE_ROWS = 250
 _SHORTENED_ROWS = 50, 1000
-_STEPS = (-4, -2, 0, 2, 4)
-"""The places in `SHIFTS` that the linking's table shows, from that of the fit."""
 
 
 def without_small_gaps(findings: Findings) -> Findings:
@@ -95,9 +93,8 @@ def traits(findings: Findings) -> Table:
 
 def linking(findings: Findings, found: Relinked) -> Table:
     """The flags and the total under a few shifts, and the flags that hold under all of them."""
-    places = AS_FITTED + np.array(_STEPS)
     columns: dict[str, Any] = {"group": findings.dtf["group"]}
-    for k in places:
+    for k in range(len(SHIFTS))[NEAR][::2]:
         cells = zip(found.flagged[:, k].sum(axis=1), found.signed[:, k], strict=True)
         name = "as fitted" if k == AS_FITTED else f"{SHIFTS[k]:+g} SD"
         columns[name] = [f"{count} ({signed:+z.2f})" for count, signed in cells]
@@ -105,7 +102,7 @@ def linking(findings: Findings, found: Relinked) -> Table:
     columns["flagged throughout"] = [
         listing((names[i] for i in np.flatnonzero(each)), 8 if len(found.signed) == 1 else 3)
         or "none"
-        for each in found.flagged[:, places[0] : places[-1] + 1].all(axis=1)
+        for each in found.flagged[:, NEAR].all(axis=1)
     ]
     return Table.of(pd.DataFrame(columns))
 

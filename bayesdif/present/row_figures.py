@@ -27,16 +27,16 @@ _LOOKS: dict[str, dict[str, Any]] = {
 }
 
 
-def effects(dif: Any, xlabel: str) -> Figure:
-    """From rows of `Fit.dif`, with each one's negligible `bound`."""
+def effects(dif: Any, unit: str) -> Figure:
+    """From rows of `Fit.dif`, with the number of each one's contrast, `row`, and its `bound`."""
     kinds = [dif["kind"] == kind for kind in ("anchor", "nonuniform", "uniform")]
     looks = ["anchor", "flagged, curves cross", "flagged"]
     look = np.select(kinds, looks, dif["verdict"])
     dif = dif.assign(look=np.where(dif["verdict"] == NOT_GIVEN, NOT_GIVEN, look))
-    groups = [rows for _, rows in dif.groupby("group", sort=False)]
+    groups = [rows for _, rows in dif.groupby("row")]
     title, titles = "DIF of each item, with 95% intervals", [_compared(rows) for rows in groups]
     if len(groups) == 1:
-        title += ": " + titles[0].replace("\n", " ")
+        title = "DIF with 95% intervals: " + titles[0].replace("=\n", "=").replace("\n", " ")
         blocks, titles = _blocks(dif), []
     elif len(groups[0]) * -(-len(groups) // _COLUMNS) <= ROWS:
         blocks = groups
@@ -45,8 +45,13 @@ def effects(dif: Any, xlabel: str) -> Figure:
         title = f"The {len(largest)} largest of {len(dif):,} effects, with 95% intervals"
         blocks, titles = [largest.assign(item=_joined(largest[["item", "group"]]))], []
 
-    key = [canvas.sample(name, **_LOOKS[name]) for name in _LOOKS if name in set(dif["look"])]
+    present = {look for rows in blocks for look in rows["look"]}
+    key = [canvas.sample(name, **look) for name, look in _LOOKS.items() if name in present]
     key.append(canvas.shaded("negligible range"))
+    favoured = "the group, or higher values" if any(dif.get("unit", ())) else "the group"
+    if len(groups) == 1 and favoured == "the group":
+        favoured = canvas.fitted(dif["group"].iloc[0], 2)
+    xlabel = f"Effect, in {unit}; positive favours {favoured}"
     figure, grid = _sheet(title, key, [rows["item"] for rows in blocks], titles, xlabel)
     reach = 1.06 * dif[["effect_low", "effect_high", "bound"]].abs().max(axis=None)
     for axes, rows in zip(grid, blocks, strict=True):
@@ -64,8 +69,8 @@ def effects(dif: Any, xlabel: str) -> Figure:
 
 
 def heat_map(dif: Any, unit: str) -> Figure:
-    """From rows of `Fit.dif`, which run through the items for each group in turn."""
-    groups = [canvas.fitted(group, 1.7) for group in dif["group"].unique()]
+    """From the same rows, which run through the items for each group in turn."""
+    groups = [canvas.fitted(group, 1.7) for group in dif.drop_duplicates("row")["group"]]
     effect, flagged = (
         dif[name].to_numpy().reshape(len(groups), -1).T for name in ("effect", "flagged")
     )
@@ -73,11 +78,11 @@ def heat_map(dif: Any, unit: str) -> Figure:
     key = [canvas.sample("flagged", marker="o", linestyle="none", color="black", mec="white")]
     key += [canvas.shaded(NOT_GIVEN, "#999999")] * bool(np.isnan(effect).any())
     figure, grid = _sheet(
-        "DIF by item and group",
+        f"DIF by item and group, in {unit}; blue favours the group",
         key,
         [rows["item"] for rows in blocks],
         least=LINE * len(groups),
-        right=0.95,
+        right=0.75,
         below=0.12 + max(map(canvas.width_of, groups)),
     )
     # A few extreme effects must not wash out the rest.
@@ -91,8 +96,8 @@ def heat_map(dif: Any, unit: str) -> Figure:
         axes.yaxis.grid(False)
     width, tall = figure.get_size_inches()
     top, length = grid[0].get_position().y1, min(grid[0].get_position().height, 2 / tall)
-    bar = figure.add_axes((1 - 0.8 / width, top - length, 0.12 / width, length))
-    figure.colorbar(grid[0].collections[0], bar, extend="both", label=unit)
+    bar = figure.add_axes((1 - 0.6 / width, top - length, 0.12 / width, length))
+    figure.colorbar(grid[0].collections[0], bar, extend="both")
     return figure
 
 
@@ -122,17 +127,17 @@ def means(impact: Any) -> Figure:
     return figure
 
 
-def refits(groups: Any) -> Figure:
-    """From one trait's rows of `Sensitivity.groups`."""
-    parts = [rows for _, rows in groups.groupby("group", sort=False)]
-    columns = f"{groups['factor'].iloc[0]} mean", "DIF in the total", "items flagged"
-    names = groups["identification"].where(groups["converged"], "* " + groups["identification"])
+def refits(parts: Sequence[Any]) -> Figure:
+    """From each group's rows of `Sensitivity.groups`, for one trait."""
+    first = parts[0]
+    columns = f"{first['factor'].iloc[0]} mean", "DIF in the total", "items flagged"
+    names = first["identification"].where(first["converged"], "* " + first["identification"])
     figure, grid = _sheet(
         "The findings under other identifications, with 95% intervals",
         [],
-        [names[parts[0].index]] * 3 * len(parts),
+        [names] * 3 * len(parts),
         [f"{rows['group'].iloc[0]}\n{column}" for rows in parts for column in columns],
-        "" if groups["converged"].all() else "* NOT CONVERGED",
+        "" if first["converged"].all() else "* NOT CONVERGED",
         columns=3,
     )
     for k, rows in enumerate(parts):
@@ -204,7 +209,7 @@ def _sheet(
         np.clip(3.5 / count, LINE, 0.26) * count,
         left=left,
         gap=gap,
-        above=0.36 if titles else 0.08,
+        above=0.26 + 0.13 * max(each.count("\n") for each in titles) if titles else 0.08,
         width=max(WIDTH, needed),
         xlabel=xlabel,
         **room,
@@ -232,10 +237,11 @@ def _intervals(axes: Axes, rows: Any, name: str, chosen: Any = True, **look: Any
 
 
 def _compared(rows: Any) -> str:
+    """A contrast's title, in short lines."""
     first = rows.iloc[0]
-    if first.get("unit"):
-        return f"{first['group']}\nper SD"
-    return f"{first['group']}\nagainst {str(first['versus']).removeprefix(first.get('term', '') + '=')}"
+    group, versus, prefix = str(first["group"]), str(first["versus"]), f"{first.get('term')}="
+    against = "per SD" if first.get("unit") else f"against {versus.removeprefix(prefix)}"
+    return "\n".join([group.replace(prefix, f"{prefix}\n", 1), against])
 
 
 def _joined(table: Any) -> list[str]:

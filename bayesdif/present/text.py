@@ -72,51 +72,6 @@ def as_html(findings: Findings) -> str:
     return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
 
 
-def headline(findings: Findings) -> list[str]:
-    """Three sentences: the items, the total score, and how far both can be trusted."""
-    model, dtf = findings.model, findings.dtf
-    tested = findings.dif.loc[(findings.dif["kind"] != "anchor") & findings.dif["p_dif"].notna()]
-    flagged = tested.loc[tested["flagged"]].sort_values("size", ascending=False)
-    single, own = len(dtf) == 1, " of their own" * (model.items.traits > 1)
-    first = f"Every item is an anchor, so no DIF{own} was looked for"
-    if len(tested):
-        total = counted(len(tested), "item" if single else "item comparison")
-        between = f" between {dtf['group'][0]} and {dtf['versus'][0]}" * single
-        names = [
-            f"{row['item']}{'' if single else ' in ' + str(row['group'])} "
-            f"({'favours ' + str(row['favours']) if row['favours'] != '' else 'curves cross'})"
-            for _, row in flagged.iterrows()
-        ]
-        verb = "is" if len(names) < 2 else "are"
-        first = f"{len(names) or 'None'} of {total} {verb} flagged for DIF{own}{between}"
-        first += f": {listing(names, 4)}" * bool(names)
-    if (explained := findings.explained) is not None:
-        count, target = explained["flagged"].sum(), model.factors.names[0]
-        first += f"; with the other traits' part, {count:,} would be flagged at equal {target}"
-
-    row = dtf.iloc[int(np.abs(dtf["signed"].to_numpy()).argmax())]
-    second = (
-        f"At equal trait{'s' * bool(own)}, DIF moves the total score {'most ' * (not single)}for "
-        f"{row['group']}{' (per SD)' * bool(row.get('unit'))} by {ranged(row, 'signed')} points"
-    )
-    second += "" if np.isnan(row["gap"]) else f", where the observed gap is {row['gap']:+z.2f}"
-    if "secondary" in row:
-        second += f", and the other traits move it by {ranged(row, 'secondary')}"
-
-    unsure = (tested["verdict"] == "inconclusive").sum()
-    third = f"The verdict is inconclusive for {unsure or 'none'} of {len(tested):,}, and "
-    if model.anchors.all():
-        third = "These findings assume that the items work alike for everyone"
-    elif model.spec.anchors:
-        fair = "the anchors are free of DIF" if model.anchors.any() else "DIF averages about zero"
-        third += f"all assume that {fair}"
-    elif findings.hangs_on_linking.any():
-        third += "the answer hangs on which items are taken to be the fair ones"
-    else:
-        third += "all assume that most items have only trivial DIF"
-    return [f"{first}.", f"{second}.", f"{third}."]
-
-
 def _paragraphs(findings: Findings) -> Iterator[str]:
     if not findings.convergence.converged:
         yield not_converged(findings.convergence)
@@ -313,5 +268,6 @@ def item_table(findings: Findings) -> pd.DataFrame:
 
 
 def ranged(row: Any, name: str) -> str:
-    """A column's value with its interval."""
-    return f"{row[name]:+z.2f} ({row[name + '_low']:+z.2f} to {row[name + '_high']:+z.2f})"
+    """A column's value, with its interval unless it is fixed."""
+    value, low, high = (row[name + end] for end in ("", "_low", "_high"))
+    return f"{value:+z.2f}" + f" ({low:+z.2f} to {high:+z.2f})" * bool(high - low > 1e-9)

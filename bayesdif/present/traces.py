@@ -39,6 +39,12 @@ class Band(NamedTuple):
         mean, low, high = interval("", draws).values()
         return cls(x, mean, low, high, points)
 
+    @property
+    def reach(self) -> np.ndarray:
+        """All the heights that an axis has to cover."""
+        heights = np.hstack([self.low, self.high, [] if self.points is None else self.points[1]])
+        return heights[~np.isnan(heights)]
+
 
 def scores_along(
     items: Items, side: Standardized, trait: np.ndarray, values: np.ndarray
@@ -48,7 +54,8 @@ def scores_along(
     `side` is (draw, ...). The other traits vary as they do there, among persons at that value.
     """
     if items.traits == 1:
-        return expected_scores(items, side.on_traits(items.predictors), values)
+        pieces = np.array_split(side.on_traits(items.predictors), 1 + len(items.roles) // 100)
+        return np.concatenate([expected_scores(items, each, values) for each in pieces])
     slopes, locations, shapes = unpack(side.parameters, items.predictors, items.traits)
     along = np.vecdot(slopes.mT, side.root[:, trait]) / side.sd[:, trait]
     # All that the other traits add to an item's predictor is one normal variable.
