@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from bayesdif.errors import DataError, listing
 from bayesdif.plotting import FEW_GROUPS, relinked
@@ -38,7 +39,12 @@ class Picture(NamedTuple):
 
 
 def write_report(
-    fit: Fit, findings: text.Findings, path: Path, title: str, sensitivity: "Sensitivity | None"
+    fit: Fit,
+    findings: text.Findings,
+    path: Path,
+    title: str,
+    sensitivity: "Sensitivity | None",
+    checks: pd.DataFrame | bool,
 ) -> None:
     """Write the page whole, or leave what was there."""
     if path.suffix.lower() not in (".html", ".htm"):
@@ -68,7 +74,8 @@ def write_report(
         latent=Picture.of(*_latent(fit)),
         linking=report_tables.linking(findings, relinked(fit)) if relinks else None,
         linkings=[*([Picture.of(*_linking(fit, findings))] if relinks else []), *refits],
-        methods=methods(findings, release, "cpu"),
+        methods=methods(findings, release, fit.device),
+        **_checks(fit, checks),
     )
 
 
@@ -125,6 +132,21 @@ def _refits(fit: Fit, sensitivity: "Sensitivity") -> Picture:
     changes = f"Under these refits, {(~stable).sum():,} of {len(stable):,} flags change."
     anchors = (f"{name}: {listing(items, 12)}." for name, items in sensitivity.anchors.items())
     return Picture.of(figure, " ".join([changes, *anchors, *sensitivity.notes]))
+
+
+def _checks(fit: Fit, checks: pd.DataFrame | bool) -> dict[str, Any]:
+    if checks is False:
+        return {"check_notes": ["No predictive checks were made."], "checks": None}
+    try:
+        table = fit.check() if checks is True else checks
+    except DataError as error:
+        return {"check_notes": [f"No predictive checks could be made. {error}"], "checks": None}
+    reading = "Each dot sets a feature of the data beside data simulated from the fitted model."
+    return {
+        "check_notes": table.attrs.get("notes", ()),
+        "checks": Picture.of(fit.plot.checks(table), reading),
+        "alarms": report_tables.alarms(table),
+    }
 
 
 def _largest(

@@ -256,14 +256,16 @@ class Fit:
         path: str | os.PathLike[str],
         title: str = "Differential item functioning",
         sensitivity: "Sensitivity | None" = None,
+        checks: pd.DataFrame | bool = True,
     ) -> None:
         """Write one self-contained, printable HTML page, which holds no person's row.
 
-        It refits nothing. Pass the result of `Fit.sensitivity` to have that shown too.
+        It refits nothing. Pass the result of `Fit.sensitivity` to have that shown too. `checks`
+        takes a result of `Fit.check` that you have already, or False to leave them out.
         """
         from bayesdif.reporting import write_report  # It imports matplotlib.
 
-        write_report(self, self._findings, Path(path).expanduser(), title, sensitivity)
+        write_report(self, self._findings, Path(path).expanduser(), title, sensitivity, checks)
 
     def to_arviz(self, log_likelihood: bool = False) -> Any:
         """The draws as the installed ArviZ takes them, with each person's marginal

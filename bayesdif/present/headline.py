@@ -69,6 +69,8 @@ def _trust(findings: Findings, tested: Any) -> str:
     basis = "all assume that most items have only trivial DIF"
     if model.anchors.any():
         basis = "all assume that the anchors are free of DIF"
+    elif model.spec.sampler == "program":
+        basis = "all rest on the priors in the fit's own program"
     elif model.spec.anchors:
         basis = "all assume that DIF is about zero on average"
     elif findings.hangs_on_linking.any():

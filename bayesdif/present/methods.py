@@ -51,7 +51,8 @@ def _model(findings: Findings) -> Iterator[str]:
         form = "" if model.factors.has_target else f" {model.factors.form}"
         target = ", of which the first was the target" * model.factors.has_target
         rotated = f", rotated by {spec.rotation}" * (model.factors.form == "exploratory")
-        yield f"It had {model.items.traits}{form} traits ({listing(model.factors.names, 30)}){rotated}{target}."
+        names = listing(model.factors.names, 30)
+        yield f"It had {model.items.traits}{form} traits ({names}){rotated}{target}."
     by = [f"{spec.group} ({len(responses.groups)} groups)"] * (len(responses.groups) > 1)
     yield "Traits were normally distributed, and both their distribution and the item parameters"
     yield f"could vary with {listing([*by, *spec.covariates], 30)}."
@@ -73,7 +74,9 @@ def _model(findings: Findings) -> Iterator[str]:
 def _identification(findings: Findings) -> Iterator[str]:
     model, priors = findings.model, findings.model.spec.priors
     shift = priors.shift_difference
-    if model.anchors.all():
+    if model.spec.sampler == "program":
+        yield "The scale was identified by the priors of a NumPyro program of our own."
+    elif model.anchors.all():
         yield "All item parameters were held equal."
     elif model.anchors.any():
         anchors = listing((model.responses.items[i] for i in np.flatnonzero(model.anchors)), 30)

@@ -5,15 +5,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesdif.checks.table import most_extreme
 from bayesdif.errors import listing
 from bayesdif.present import text
 from bayesdif.present.beside import classical_columns
 from bayesdif.present.pages import Table
 from bayesdif.present.relinking import AS_FITTED, NEAR, SHIFTS, Relinked
+from bayesdif.present.row_figures import joined
 from bayesdif.present.text import Findings
 from bayesdif.present.traces import FEWEST_PERSONS
 
 _WHOLE_ROWS = 250
+_MOST_ALARMS = 10
 _SHORTENED_ROWS = 50, 1000
 
 
@@ -104,6 +107,16 @@ def linking(findings: Findings, found: Relinked) -> Table:
         or "none"
         for each in found.flagged[:, NEAR].all(axis=1)
     ]
+    return Table.of(pd.DataFrame(columns))
+
+
+def alarms(checks: Any) -> Table:
+    """The worst alarms of `Fit.check`, with what was observed and expected."""
+    worst: Any = most_extreme(pd.DataFrame(checks).loc[checks["alarm"]]).head(_MOST_ALARMS)
+    columns = {"worst alarms": worst["check"], "of": joined(worst[["item", "other", "group"]])}
+    columns |= {name: worst[name].map("{:z.3f}".format) for name in ("observed", "expected")}
+    ends = zip(worst["low"], worst["high"], strict=True)
+    columns["95% of replicates"] = [f"{low:z.3f} to {high:z.3f}" for low, high in ends]
     return Table.of(pd.DataFrame(columns))
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from bayesdif.checks.table import most_extreme
 from bayesdif.effects.decisions import NOT_GIVEN
 from bayesdif.present import canvas
 from bayesdif.present.canvas import BLUE, GREY, LINE, RED, SHADE, WIDTH, Figure
@@ -16,8 +17,10 @@ from bayesdif.present.canvas import BLUE, GREY, LINE, RED, SHADE, WIDTH, Figure
 ROWS = 50
 """In a column that fits on a page."""
 _COLUMNS = 4
+_DARK_RED = "#a84a00"
 _MOST_DOTS = 200
-_MOST_ALARMS = 4
+_MOST_ALARMS = 2
+_FURTHEST = 100
 _LOOKS: dict[str, dict[str, Any]] = {
     "flagged": {"color": RED, "marker": "s"},
     "flagged, curves cross": {"color": RED, "marker": "X", "markersize": 5.5},
@@ -43,7 +46,7 @@ def effects(dif: Any, unit: str) -> Figure:
     else:
         largest = dif.nlargest(ROWS, "size").sort_values("effect", ascending=False)
         title = f"The {len(largest)} largest of {len(dif):,} effects, with 95% intervals"
-        blocks, titles = [largest.assign(item=_joined(largest[["item", "group"]]))], []
+        blocks, titles = [largest.assign(item=joined(largest[["item", "group"]]))], []
 
     present = {look for rows in blocks for look in rows["look"]}
     key = [canvas.sample(name, **look) for name, look in _LOOKS.items() if name in present]
@@ -53,7 +56,7 @@ def effects(dif: Any, unit: str) -> Figure:
         favoured = canvas.fitted(dif["group"].iloc[0], 2)
     xlabel = f"Effect, in {unit}; positive favours {favoured}"
     figure, grid = _sheet(title, key, [rows["item"] for rows in blocks], titles, xlabel)
-    reach = 1.06 * dif[["effect_low", "effect_high", "bound"]].abs().max(axis=None)
+    reach = 1.12 * dif[["effect_low", "effect_high", "bound"]].abs().max(axis=None)
     for axes, rows in zip(grid, blocks, strict=True):
         edges, bound = np.arange(len(rows) + 1) - 0.5, rows["bound"].to_numpy()
         axes.stairs(
@@ -153,35 +156,39 @@ def refits(parts: Sequence[Any]) -> Figure:
 
 def checks(table: Any) -> Figure:
     """From `Fit.check`: a strip of dots for each kind of check, then its worst alarms by name."""
-    table, lines = pd.DataFrame(table).dropna(subset="z"), []
-    for name, rows in table.groupby("check", sort=False):
-        alarms = rows.loc[rows["alarm"]].sort_values("z", key=abs, ascending=False)
-        lines.append((f"{str(name).replace('_', ' ')}: {len(alarms):,} of {len(rows):,}", rows))
-        worst = alarms.head(_MOST_ALARMS)
-        names = _joined(worst[["item", "other", "group"]])
-        lines += [(each, worst.iloc[[k]]) for k, each in enumerate(names)]
-    looks = {
-        True: _LOOKS["flagged"],
-        False: {"color": BLUE, "marker": "o", "alpha": 0.45, "mew": 0},
-    }
+    lines = []
+    for name, rows in pd.DataFrame(table).dropna(subset="z").groupby("check", sort=False):
+        worst: Any = most_extreme(rows.loc[rows["alarm"]])
+        lines.append((f"{name} ({len(worst):,} of {len(rows):,})", rows, "black"))
+        names = joined(worst.head(_MOST_ALARMS)[["item", "other", "group"]])
+        lines += [(each, worst.iloc[[k]], _DARK_RED) for k, each in enumerate(names) if each]
+    looks = {True: _LOOKS["flagged"], False: {"color": BLUE, "marker": "o", "alpha": 0.4, "mew": 0}}
     key = [
         canvas.sample(name, ls="none", **looks[name == "alarm"]) for name in ("alarm", "no alarm")
     ]
     figure, (axes,) = _sheet(
-        "Predictive checks: how far the data lie from the model's replicates",
+        "Predictive checks, with the count of alarms and the worst by name",
         [*key, canvas.shaded("within 2 SDs")],
-        [[name for name, _ in lines]],
-        xlabel="Observed minus expected, in SDs of the replicates",
+        [[line[0] for line in lines]],
+        xlabel=f"Observed minus expected, in SDs of the replicates (cut off at {_FURTHEST})",
     )
     axes.axvspan(-2, 2, color=SHADE, linewidth=0)
-    for y, ((_, rows), label) in enumerate(zip(lines, axes.get_yticklabels(), strict=True)):
-        label.set_color("black" if len(rows) > 1 or not rows["alarm"].any() else "#a84a00")
+    for y, ((_, rows, colour), label) in enumerate(zip(lines, axes.get_yticklabels(), strict=True)):
+        label.set_color(colour)
         for alarm, z in rows.groupby("alarm")["z"]:
-            # Evenly spaced order statistics show thousands of values, both ends included.
-            shown = np.quantile(z, np.linspace(0, 1, min(len(z), _MOST_DOTS)))
+            # Evenly spaced quantiles stand for thousands of values, both ends included.
+            shown = np.quantile(
+                z.clip(-_FURTHEST, _FURTHEST), np.linspace(0, 1, min(len(z), _MOST_DOTS))
+            )
             jitter = 0.5 * ((np.arange(len(shown)) * 0.618 + 0.5) % 1 - 0.5)
             axes.plot(shown, y + jitter, ls="none", markersize=3.5, **looks[bool(alarm)])
-    axes.set_xlim(np.array([-1.05, 1.05]) * max(3, table["z"].abs().max()))
+    reach = 1.15 * np.clip(table["z"].abs().max(), 5, _FURTHEST)
+    ticks = np.array([0, 2, 5, 10, 20, 50, 100])
+    ticks = np.union1d(-ticks, ticks)
+    axes.set_xscale("asinh", linear_width=4)
+    axes.set_xticks(ticks, [str(each).replace("-", "\N{MINUS SIGN}") for each in ticks])
+    axes.minorticks_off()
+    axes.set_xlim(-reach, reach)
     return figure
 
 
@@ -244,6 +251,7 @@ def _compared(rows: Any) -> str:
     return "\n".join([group.replace(prefix, f"{prefix}\n", 1), against])
 
 
-def _joined(table: Any) -> list[str]:
+def joined(table: Any) -> list[str]:
+    """Each row's labels as one."""
     rows = table.itertuples(index=False)
     return [", ".join(str(each) for each in row if pd.notna(each) and each != "") for row in rows]

@@ -192,6 +192,8 @@ def about_scale(findings: Findings) -> Iterator[str]:
     if model.anchors.any():
         anchors = listing(model.responses.items[i] for i in np.flatnonzero(model.anchors))
         yield f"The scale is set by the anchors ({anchors}), assumed free of DIF and not tested."
+    elif model.spec.sampler == "program":
+        yield "The scale is set by the priors in the fit's own program."
     elif model.spec.anchors:
         yield "The scale is set by assuming that DIF is about zero on average."
     else:
