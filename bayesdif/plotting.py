@@ -164,7 +164,7 @@ class Plots:
         loading = np.flatnonzero(factors.pattern[two].any(axis=0))
         return curve_figures.vectors(
             [self._fit.audit.items[i] for i in loading],
-            source.slopes[np.ix_(loading, two)],
+            source.slopes[loading][:, two],
             [first, *source.names(rows[kept])],
             [side.mean.mean(axis=0)[two] for side in sides],
             [side.covariance.mean(axis=0)[np.ix_(two, two)] for side in sides],
@@ -244,7 +244,8 @@ def relinked(fit: Fit) -> Relinked:
 
 
 def _positions(names: Any, among: Sequence[Any], what: str) -> list[int]:
-    if not (found := select([names] if np.isscalar(names) else names, among, what)):
+    listed: Any = [names] if np.isscalar(names) else names
+    if not (found := select(listed, among, what)):
         raise DataError(f"The list of {what}s is empty. Name at least one, or leave it out.")
     return found
 

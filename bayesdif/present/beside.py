@@ -30,15 +30,14 @@ def classical_columns(model: Model, wanted: Sequence[int]) -> tuple[pd.DataFrame
         try:
             for i, cells in _compared(model, scores, tops, g):
                 texts[focal.index(g), i] = cells
-        except DataError:
-            failures.setdefault("it has too few responses to match on", []).append(
-                responses.groups[g]
-            )
+        except DataError as error:  # Its way out is for a call of one's own.
+            cause = str(error).split(". ")[0].rstrip(".")
+            failures.setdefault(cause, []).append(responses.groups[g])
     if skipped := [responses.groups[g] for g in wanted[_MOST_GROUPS:]]:
-        failures[f"only {_MOST_GROUPS} groups are tested here"] = skipped
+        failures[f"Only {_MOST_GROUPS} groups are tested here"] = skipped
     table = pd.DataFrame(texts.reshape(-1, 4), columns=["MH", "ETS class", "SMD", "MH p"])
     table = table.loc[:, (table != "").any()]
-    notes = [f"No classical test for {listing(names)}: {why}." for why, names in failures.items()]
+    notes = [f"No classical test for {listing(names)}. {why}." for why, names in failures.items()]
     return table, [*_notes(model, table), *notes]
 
 
@@ -54,7 +53,7 @@ def _compared(
         np.minimum(responses.answered[group], responses.answered[others].sum(0)) >= FEWEST_PERSONS
     )
     if not enough.any():
-        raise DataError("Too few persons.")
+        raise DataError("It has too few responses.")
     # Items go by their positions, since a name might be read as a glob.
     frame = pd.DataFrame(scores.T[used].compress(own | other, axis=1).T, columns=used, copy=False)
     frame = frame.assign(focal=own[own | other].astype(int))
@@ -90,6 +89,7 @@ def _notes(model: Model, table: pd.DataFrame) -> Iterator[str]:
     ignored = {
         "the covariates": model.population.covariates,
         "the clusters": model.spec.cluster,
+        "the continuous items": model.items.is_continuous.any(),
         "that there are several traits": model.items.traits > 1,
     }
     if any(ignored.values()):

@@ -21,6 +21,7 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.textpath import text_to_path
+from matplotlib.ticker import EngFormatter
 
 WIDTH = 7.2
 """Of a printed page."""
@@ -187,7 +188,8 @@ def finish(figure: Figure, warning: str) -> None:
     x, y = 1 - 0.08 / figure.get_figwidth(), 1 - 0.08 / figure.get_figheight()
     if warning:
         figure.text(x, y, warning, ha="right", va="top", color=RED, weight="bold")
-    # Ticks are made on first use, with the settings of that time; later ones copy the first.
-    for axes in figure.axes:
-        axes.xaxis.get_major_ticks(1)
-        axes.yaxis.get_major_ticks(1)
+    for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
+        # Ticks are made on first use, with the settings of that time; later ones copy the first.
+        axis.get_major_ticks(1)
+        if not 0.005 < max(map(abs, axis.get_view_interval())) < 10_000:
+            axis.set_major_formatter(EngFormatter(sep=""))  # 200k: the margins are narrow.

@@ -143,10 +143,12 @@ def vectors(
     named = np.argsort(-away, kind="stable")[:_MOST_NAMED_VECTORS]
     named = named[np.lexsort((-slopes[named, 0], slopes[named, 1].round(2)))]
     for place, i in zip(np.linspace(0, 1, 2 * len(named) + 1)[1::2], named, strict=True):
-        leader = {"arrowstyle": "-", "color": "#bbbbbb", "lw": 0.4, "relpos": (0, 0.5)}
+        leader = {"arrowstyle": "-", "color": "#999999", "ls": ":", "lw": 0.6, "relpos": (0, 0.5)}
         name = canvas.fitted(items[i], 0.85)
         where = {"xytext": (1.02, place), "textcoords": "axes fraction"}
-        left.annotate(name, slopes[i], **where, va="center", size=7, arrowprops=leader, zorder=0)
+        left.annotate(
+            name, tuple(slopes[i]), **where, va="center", size=7, arrowprops=leader, zorder=0
+        )
 
     angle = np.linspace(0, 2 * np.pi, 73)
     circle = np.sqrt(-2 * np.log(0.05)) * np.column_stack([np.cos(angle), np.sin(angle)])

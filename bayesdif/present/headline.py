@@ -10,8 +10,7 @@ from bayesdif.present.text import Findings, ranged
 
 def headline(findings: Findings) -> str:
     """The items, the total score, and how far both can be trusted."""
-    dif = findings.dif
-    tested = dif.loc[(dif["kind"] != "anchor") & dif["p_dif"].notna()]
+    tested = findings.dif.loc[findings.dif["kind"] != "anchor"]
     return f"{_items(findings, tested)}. {_total(findings)}. {_trust(findings, tested)}."
 
 

@@ -78,7 +78,7 @@ class Source:
         """(row, item), with 0 where not given."""
         return self.dif[column].fillna(0).to_numpy().reshape(self.pairs.given.shape)
 
-    def only(self, rows: Sequence[int]) -> Contrasts:
+    def only(self, rows: list[Any]) -> Contrasts:
         parts = self.pairs._asdict().items()
         return self.pairs._replace(**{k: v[rows] for k, v in parts if isinstance(v, np.ndarray)})
 
@@ -89,7 +89,8 @@ def of_items(source: Source, items: np.ndarray, rows: np.ndarray, overlaid: bool
     trait, flagged = source.main_traits, source.by_item("flagged")
     shown = np.tile(rows, (len(items), 1))
     if not overlaid:
-        shown = rows[source.by_item("size")[np.ix_(rows, items)].argmax(axis=0), None]
+        size = np.where(pairs.n > 0, source.by_item("size"), -1)
+        shown = rows[size[np.ix_(rows, items)].argmax(axis=0), None]
     sides = {row: source.side(pairs.focal[row]) for row in np.unique(shown)}
     baseline = source.side(pairs.baseline[rows[0]])
     x = _range([baseline, *sides.values()], np.unique(trait[items]))
@@ -110,7 +111,7 @@ def of_items(source: Source, items: np.ndarray, rows: np.ndarray, overlaid: bool
     }
     panels = []
     for i, own in zip(items, shown, strict=True):
-        lines = {k: focal[row][i] for k, row in enumerate(own, 1) if pairs.given[row, i]}
+        lines = {k: focal[row][i] for k, row in enumerate(own, 1) if pairs.n[row, i]}
         if pairs.reference is None or responses.answered[pairs.reference, i]:
             lines = {0: first[i]} | lines
         remarks = [model.factors.names[trait[i]]] if np.ptp(trait) else []
@@ -119,7 +120,7 @@ def of_items(source: Source, items: np.ndarray, rows: np.ndarray, overlaid: bool
         ends = np.add(responses.points[i], responses.lowest[i])
         if not ends.size:
             ends = np.hstack([band.reach for band in (first[i], *lines.values())])
-        panels.append(Panel(title, lines, flagged[own, i].any(), (ends.min(), ends.max())))
+        panels.append(Panel(title, lines, any(flagged[own, i]), (ends.min(), ends.max())))
     return panels
 
 
@@ -180,7 +181,7 @@ def of_covariate(
     effect, flagged = np.concatenate(effects, axis=1), source.by_item("flagged")[row]
     bands = (Band.of(mean + sd * steps, effect[..., i]) for i in items)
     return [
-        Panel(str(responses.items[i]), {0: band}, flagged[i], negligible=bound[i])
+        Panel(str(responses.items[i]), {0: band}, flagged[i], negligible=float(bound[i]))
         for i, band in zip(items, bands, strict=True)
     ]
 

@@ -56,7 +56,7 @@ def items(findings: Findings) -> tuple[Table, str]:
         count = np.clip(dif["flagged"].sum(), *_SHORTENED_ROWS)
         rows = dif.sort_values(["flagged", "size"], ascending=False).index.to_numpy()[:count]
         which = "all the flagged ones" if count >= dif["flagged"].sum() else "the largest"
-        notes.append(f"These {count:,} of {len(dif):,} rows hold {which}; fit.dif() has them all.")
+        notes.append(f"These {count:,} of {len(dif):,} rows hold {which}; fit.dif() has the rest.")
     contrasts = dict.fromkeys(rows // len(findings.model.responses.items))
     beside, said = classical_columns(
         findings.model, [focal[k] for k in contrasts if k < len(focal)]
@@ -105,7 +105,7 @@ def linking(findings: Findings, found: Relinked) -> Table:
     columns["flagged throughout"] = [
         listing((names[i] for i in np.flatnonzero(each)), 8 if len(found.signed) == 1 else 3)
         or "none"
-        for each in found.flagged[:, NEAR].all(axis=1)
+        for each in found.flagged[:, NEAR].min(axis=1)
     ]
     return Table.of(pd.DataFrame(columns))
 

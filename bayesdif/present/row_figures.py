@@ -23,7 +23,7 @@ _MOST_ALARMS = 2
 _FURTHEST = 100
 _LOOKS: dict[str, dict[str, Any]] = {
     "flagged": {"color": RED, "marker": "s"},
-    "flagged, curves cross": {"color": RED, "marker": "X", "markersize": 5.5},
+    "flagged, curves cross": {"color": RED, "marker": "x", "markersize": 6, "mew": 1.4},
     "inconclusive": {"color": GREY, "marker": "o", "markerfacecolor": "white"},
     "negligible": {"color": BLUE, "marker": "o"},
     "anchor": {"color": "black", "marker": "|"},
@@ -65,8 +65,9 @@ def effects(dif: Any, unit: str) -> Figure:
         axes.axvline(0, color=GREY, linewidth=0.6)
         for name, look in _LOOKS.items():
             _intervals(axes, rows, "effect", rows["look"] == name, **look)
-        for y in np.flatnonzero(rows["look"] == NOT_GIVEN):
-            axes.text(0, y, NOT_GIVEN, ha="center", va="center", size=7, color=GREY)
+        for y in np.flatnonzero(rows["look"] == NOT_GIVEN).tolist():
+            ground = {"color": "white", "pad": 0}
+            axes.text(0, y, NOT_GIVEN, ha="center", va="center", size=7, color=GREY, bbox=ground)
         axes.set_xlim(-reach, reach)
     return figure
 
@@ -80,13 +81,15 @@ def heat_map(dif: Any, unit: str) -> Figure:
     blocks = _blocks(dif.head(len(effect)).reset_index(drop=True))
     key = [canvas.sample("flagged", marker="o", linestyle="none", color="black", mec="white")]
     key += [canvas.shaded(NOT_GIVEN, "#999999")] * bool(np.isnan(effect).any())
+    longest = max(map(canvas.width_of, groups))
+    turned = (longest + 0.1) * len(groups) * len(blocks) > 3.5
     figure, grid = _sheet(
         f"DIF by item and group, in {unit}; blue favours the group",
         key,
         [rows["item"] for rows in blocks],
         least=LINE * len(groups),
         right=0.75,
-        below=0.12 + max(map(canvas.width_of, groups)),
+        below=0.12 + (longest if turned else 0.1),
     )
     # A few extreme effects must not wash out the rest.
     reach = max(1.0, np.quantile(np.abs(np.nan_to_num(effect)), 0.99))
@@ -95,12 +98,13 @@ def heat_map(dif: Any, unit: str) -> Figure:
         edges = np.arange(len(groups) + 1) - 0.5, np.arange(len(rows) + 1) - 0.5
         axes.pcolormesh(*edges, effect[rows.index], cmap=colours, vmin=-reach, vmax=reach)
         axes.plot(*np.nonzero(flagged[rows.index].T), "o", color="black", mec="white", mew=0.6)
-        axes.set_xticks(range(len(groups)), groups, rotation=90)
+        axes.set_xticks(range(len(groups)), groups, rotation=90 * turned)
         axes.yaxis.grid(False)
     width, tall = figure.get_size_inches()
     top, length = grid[0].get_position().y1, min(grid[0].get_position().height, 2 / tall)
     bar = figure.add_axes((1 - 0.6 / width, top - length, 0.12 / width, length))
-    figure.colorbar(grid[0].collections[0], bar, extend="both")
+    ticks = np.floor(2 * reach) / 2 * np.array([-1, 0, 1] if length * tall > 0.5 else [-1, 1])
+    figure.colorbar(grid[0].collections[0], bar, extend="both", ticks=ticks)
     return figure
 
 
@@ -122,7 +126,7 @@ def means(impact: Any) -> Figure:
         [str(rows["factor"].iloc[0]) for rows in blocks] if impact["factor"].nunique() > 1 else [],
         "Trait",
     )
-    ends = pd.concat([impact["mean_low"] - impact["sd"], impact["mean_high"] + impact["sd"]])
+    ends = np.hstack([impact["mean_low"] - impact["sd"], impact["mean_high"] + impact["sd"]])
     for axes, rows in zip(grid, blocks, strict=True):
         axes.barh(range(len(rows)), 2 * rows["sd"], 0.7, rows["mean"] - rows["sd"], color=SHADE)
         _intervals(axes, rows, "mean", color=BLUE, marker="o", markersize=3)
@@ -166,11 +170,12 @@ def checks(table: Any) -> Figure:
     key = [
         canvas.sample(name, ls="none", **looks[name == "alarm"]) for name in ("alarm", "no alarm")
     ]
+    cut = f" (cut off at {_FURTHEST})" if table["z"].abs().max() > _FURTHEST else ""
     figure, (axes,) = _sheet(
         "Predictive checks, with the count of alarms and the worst by name",
         [*key, canvas.shaded("within 2 SDs")],
         [[line[0] for line in lines]],
-        xlabel=f"Observed minus expected, in SDs of the replicates (cut off at {_FURTHEST})",
+        xlabel="Observed minus expected, in SDs of the replicates" + cut,
     )
     axes.axvspan(-2, 2, color=SHADE, linewidth=0)
     for y, ((_, rows, colour), label) in enumerate(zip(lines, axes.get_yticklabels(), strict=True)):
@@ -200,7 +205,7 @@ def _sheet(
     xlabel: str = "",
     columns: int = _COLUMNS,
     least: float = 0.0,
-    **room: float,
+    **room: Any,
 ) -> tuple[Figure, list[Axes]]:
     """A panel for each list of labels, at least `least` wide. Equal lists are shown once a row."""
     columns, alike = min(columns, len(labels)), len({tuple(each) for each in labels}) == 1

@@ -238,7 +238,7 @@ def _table(findings: Findings) -> tuple[str, pd.DataFrame]:
     caption, table = "", item_table(findings)
     if len(table) > _MOST_ROWS:
         caption = f"The {_MOST_ROWS // 2} largest of {len(table):,} rows; fit.dif() has them all."
-        table = table.loc[findings.dif["size"].nlargest(_MOST_ROWS // 2).index]
+        table = table.loc[findings.dif.nlargest(_MOST_ROWS // 2, "size").index]
     if findings.explained is not None:
         caption = f"The items' own DIF, beside what the other traits explain. {caption}".strip()
     return caption, table
