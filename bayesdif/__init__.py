@@ -8,6 +8,8 @@ from bayesdif.errors import ConvergenceWarning, DataError
 
 if TYPE_CHECKING:
     from bayesdif import classical, datasets
+    from bayesdif.batching.outcome import Batch
+    from bayesdif.batching.run import batch
     from bayesdif.comparison import compare
     from bayesdif.effects import projection
     from bayesdif.fitting import audit, fit
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     from bayesdif.simulation import simulate
 
 __all__ = [
+    "Batch",
     "ConvergenceWarning",
     "DataError",
     "Fit",
@@ -29,6 +32,7 @@ __all__ = [
     "Sensitivity",
     "Spec",
     "audit",
+    "batch",
     "check_prior",
     "classical",
     "compare",
@@ -44,12 +48,14 @@ __all__ = [
 # Imported on first use, so that `import bayesdif` and `--help` do not wait for JAX.
 _SUBMODULES = {"classical": "classical", "datasets": "datasets", "projection": "effects.projection"}
 _MODULES = {
+    "Batch": "batching.outcome",
     "Fit": "result",
     "Likelihood": "model.own",
     "Priors": "model.priors",
     "Sensitivity": "sensitivity",
     "Spec": "model.spec",
     "audit": "fitting",
+    "batch": "batching.run",
     "check_prior": "planning",
     "compare": "comparison",
     "fit": "fitting",

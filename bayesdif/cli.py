@@ -2,7 +2,7 @@
 
 import gc
 import io
-import os
+import signal
 import sys
 import warnings
 from pathlib import Path
@@ -11,10 +11,22 @@ from typing import Annotated, Any
 import typer
 
 import bayesdif
+from bayesdif.compilation import keep_compiled_code
 from bayesdif.errors import ConvergenceWarning, DataError, listing
-from bayesdif.flags import as_options, further_options, split
+from bayesdif.flags import (
+    BAYESIAN,
+    DATA_AND_MODEL,
+    Count,
+    Text,
+    Texts,
+    as_options,
+    flag,
+    further_options,
+    split,
+    with_flags,
+)
 
-BAD_INPUT, NOT_CONVERGED = 2, 3
+BAD_INPUT, NOT_CONVERGED, JOB_FAILED = 2, 3, 4
 _METHODS = [
     name.replace("_", "-")
     for name in bayesdif.classical.__all__
@@ -29,36 +41,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-Text = str | None
-Texts = list[str] | None
-Count = int | None
-
-
-def _flag(text: str) -> Any:
-    return typer.Option(help=text, show_default=False)
-
-
-ItemsFlag = Annotated[Texts, _flag("Columns or globs. Default: all without another role.")]
-GroupFlag = Annotated[Text, _flag("The column of group labels.")]
-ReferenceFlag = Annotated[Text, _flag("Default: the larger of two groups, else shared.")]
-FamilyFlag = Annotated[
-    Texts,
-    _flag("rasch, 1pl, 2pl, 3pl, 4pl, graded, pcm, gpcm, rsm, nominal, spline or continuous."),
-]
-LinkFlag = Annotated[Texts, _flag("logit or probit.")]
-AnchorsFlag = Annotated[Texts, _flag("Items taken to be free of DIF, or all.")]
-FactorsFlag = Annotated[Texts, _flag("NAME=ITEMS for each trait, or a number to explore.")]
-NuisanceFlag = Annotated[Texts, _flag("Items that also measure a second trait, or find.")]
-StructureFlag = Annotated[Text, _flag("Of --factors: correlated, bifactor or testlet.")]
-MissingFlag = Annotated[Texts, _flag("Codes that mean no answer.")]
-WrongFlag = Annotated[Texts, _flag("Codes scored as the lowest category.")]
-CategoriesFlag = Annotated[Texts, _flag("The answers, from lowest to highest.")]
-TestletsFlag = Annotated[Texts, _flag("NAME=ITEMS, to be summed into one item.")]
-PersonFlag = Annotated[Text, _flag("The ID column.")]
-ItemFlag = Annotated[Text, _flag("In a long table, the column of item names.")]
-ResponseFlag = Annotated[Text, _flag("In a long table, the column of responses.")]
-CovariatesFlag = Annotated[Texts, _flag("Columns; C(name) for categories, a*b to interact.")]
-WeightsFlag = Annotated[Text, _flag("The column of sampling weights.")]
+DataFile = Annotated[Path, typer.Argument(help="A CSV, Excel, SPSS, Stata, SAS or Parquet file.")]
+OutFolder = Annotated[Path, typer.Option(help="The folder for the results.")]
 
 
 def _show_version(wanted: bool) -> None:
@@ -77,68 +61,26 @@ def _common(
 
 
 @app.command()
-def fit(
-    data: Annotated[Path, typer.Argument(help="A CSV or TSV file.")],
-    out: Annotated[Path, typer.Option(help="The folder for the results.")] = Path("results"),
-    spec: Annotated[Path | None, _flag("A TOML file of options. Flags override it.")] = None,
-    items: ItemsFlag = None,
-    group: GroupFlag = None,
-    reference: ReferenceFlag = None,
-    family: FamilyFlag = None,
-    link: LinkFlag = None,
-    anchors: AnchorsFlag = None,
-    factors: FactorsFlag = None,
-    nuisance: NuisanceFlag = None,
-    structure: StructureFlag = None,
-    rotation: Annotated[Text, _flag("oblimin, geomin or varimax.")] = None,
-    differ: Annotated[Texts, _flag("Any of shift, slope, steps, residual, guessing.")] = None,
-    missing: MissingFlag = None,
-    wrong: WrongFlag = None,
-    categories: CategoriesFlag = None,
-    testlets: TestletsFlag = None,
-    person: PersonFlag = None,
-    item: ItemFlag = None,
-    response: ResponseFlag = None,
-    covariates: CovariatesFlag = None,
-    weights: WeightsFlag = None,
-    cluster: Annotated[Text, _flag("The column of sampling clusters.")] = None,
-    item_features: Annotated[
-        Path | None, _flag("A CSV with the column item, and features.")
-    ] = None,
-    priors: Annotated[Texts, _flag("As in slope=1,2 or shift_difference.slab=1.2.")] = None,
-    bounds: Annotated[Texts, _flag("Where moderate and large begin. Default: 0.426,0.638.")] = None,
-    dmacs_bounds: Annotated[
-        Texts, _flag("The same for continuous items. Default: 0.4,0.7.")
-    ] = None,
-    certainty: Annotated[float | None, _flag("What a firm verdict needs. Default: 0.9.")] = None,
-    sampler: Annotated[Text, _flag("tuned or nuts.")] = None,
-    chains: Annotated[Count, _flag("Default: 4.")] = None,
-    min_ess: Annotated[Count, _flag("The bulk ESS to reach. Default: 400.")] = None,
-    max_draws: Annotated[Count, _flag("The cap on draws per chain. Default: 5000.")] = None,
-    seed: Annotated[Count, _flag("The same seed gives the same draws.")] = None,
-) -> None:
-    """Fit, print the findings, and write dif.csv, impact.csv, dtf.csv, summary.txt and fit.nc.
+@with_flags(DATA_AND_MODEL | BAYESIAN)
+def fit(data: DataFile, out: OutFolder = Path("results"), **flags: Any) -> None:
+    """Fit, print the findings, and write them with their tables and a report.
 
-    With several traits it also writes latent.csv, loadings.csv and explained.csv.
+    The files are dif.csv, impact.csv, dtf.csv, summary.txt, report.html and fit.nc; with several
+    traits, also latent.csv, loadings.csv and explained.csv.
 
     Separate several values with commas, or repeat the flag. --family, --link, --missing, --wrong
     and --categories also take ITEM=VALUE, where ITEM may be a glob.
 
     Exit status: 2 for unusable input, 3 if the fit did not converge.
     """
-    options = as_options(
-        {k: v for k, v in locals().items() if k not in ("data", "out") and v is not None}
-    )
+    options = as_options(flags)
     from bayesdif.present.export import require_writable, write_results
 
-    require_writable(out, data)
-    _keep_compiled_code()
+    require_writable(out, [data])
+    keep_compiled_code()
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         result = bayesdif.fit(data, **options)
-    tables = {"dif": result.dif(), "impact": result.impact(), "dtf": result.dtf()}
-    if result.model.items.traits > 1:
-        tables |= {name: getattr(result, name)() for name in ("latent", "loadings", "explained")}
-    write_results(out, tables, repr(result), result.save)
+    write_results(out, result)
     print(f"{result!r}\n\nWrote the results to {out}")
     if not result.converged:
         print("Error: the fit did not converge. Raise --max-draws.", file=sys.stderr)
@@ -146,47 +88,69 @@ def fit(
 
 
 @app.command()
+@with_flags(DATA_AND_MODEL | BAYESIAN)
+def batch(
+    data: Annotated[list[Path], typer.Argument(help="Data files, or a TOML manifest of jobs.")],
+    out: OutFolder = Path("results"),
+    by: Annotated[Texts, flag("Columns. Each of their values makes a job.")] = None,
+    workers: Annotated[
+        Count, flag("Default: one per GPU, or else per core; 4 if submitted.")
+    ] = None,
+    scheduler: Annotated[
+        Text, flag("The address of a Dask scheduler whose workers to use.")
+    ] = None,
+    submit: Annotated[Text, flag("slurm or pbs, to submit the workers to a queue.")] = None,
+    queue: Annotated[Text, flag("With --submit: the partition or queue.")] = None,
+    account: Annotated[Text, flag("With --submit: the account to charge.")] = None,
+    walltime: Annotated[Text, flag("With --submit: per worker. Default: 04:00:00.")] = None,
+    cores: Annotated[Count, flag("With --submit: per worker. Default: 4.")] = None,
+    memory: Annotated[Text, flag("With --submit: per worker. Default: 8GB.")] = None,
+    interface: Annotated[Text, flag("With --submit: the network to use, such as ib0.")] = None,
+    directives: Annotated[
+        Texts, flag("With --submit: any option of sbatch or qsub.", "--directive")
+    ] = None,
+    **flags: Any,
+) -> None:
+    """Fit many files, or parts of a file, side by side. A rerun does what is missing or changed.
+
+    It writes what fit writes for each job under jobs/, the tables of all jobs combined, and
+    status.csv. The flags of fit apply to every job.
+
+    Exit status: 2 for unusable input, 3 if a fit did not converge, 4 if a job failed.
+    """
+    own = {name: value for name, value in locals().items() if name != "flags"}
+    # Leave in good order, which cancels the submitted workers.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        result = bayesdif.batch(**own | {"by": by and split(by)}, **as_options(flags))
+    print(f"{result!r}\n\nWrote the results to {out}")
+    if result.failed or not result.converged:
+        raise typer.Exit(JOB_FAILED if result.failed else NOT_CONVERGED)
+
+
+@app.command()
+@with_flags(DATA_AND_MODEL)
 def classical(
-    data: Annotated[Path, typer.Argument(help="A CSV or TSV file.")],
+    data: DataFile,
     method: Annotated[str, typer.Option(help=f"One of: {', '.join(_METHODS)}.")] = "compare",
     out: Annotated[
-        Path | None, _flag("A CSV file for the table, or a folder for METHOD.csv.")
+        Path | None, flag("A CSV file for the table, or a folder for METHOD.csv.")
     ] = None,
-    items: ItemsFlag = None,
-    group: GroupFlag = None,
-    reference: ReferenceFlag = None,
-    family: FamilyFlag = None,
-    link: LinkFlag = None,
-    anchors: AnchorsFlag = None,
-    factors: FactorsFlag = None,
-    nuisance: NuisanceFlag = None,
-    structure: StructureFlag = None,
-    missing: MissingFlag = None,
-    wrong: WrongFlag = None,
-    categories: CategoriesFlag = None,
-    testlets: TestletsFlag = None,
-    person: PersonFlag = None,
-    item: ItemFlag = None,
-    response: ResponseFlag = None,
-    covariates: CovariatesFlag = None,
-    weights: WeightsFlag = None,
-    match: Annotated[Texts, _flag("What to match on: total, or columns. Default: total.")] = None,
+    match: Annotated[Texts, flag("What to match on: total, or columns. Default: total.")] = None,
     purify: Annotated[
-        bool | None, _flag("Leave flagged items out of the matching. Default: on.")
+        bool | None, flag("Leave flagged items out of the matching. Default: on.")
     ] = None,
-    adjust: Annotated[Text, _flag("none, bonferroni, holm or bh.")] = None,
-    alpha: Annotated[float | None, _flag("Default: 0.05.")] = None,
-    estimator: Annotated[Text, _flag("For invariance: ml, mlm, adf or dwls.")] = None,
-    partial: Annotated[Texts, _flag("For invariance: items that stay free.")] = None,
-    seed: Annotated[int | None, _flag("For dimtest.")] = None,
-    option: Annotated[Texts, _flag("Any other option of the method, as in test=uniform.")] = None,
+    adjust: Annotated[Text, flag("none, bonferroni, holm or bh.")] = None,
+    alpha: Annotated[float | None, flag("Default: 0.05.")] = None,
+    estimator: Annotated[Text, flag("For invariance: ml, mlm, adf or dwls.")] = None,
+    partial: Annotated[Texts, flag("For invariance: items that stay free.")] = None,
+    seed: Annotated[int | None, flag("For dimtest.")] = None,
+    option: Annotated[Texts, flag("Any other option of the method, as in test=uniform.")] = None,
+    **flags: Any,
 ) -> None:
     """Run a method of bayesdif.classical, print its table, and write it if there is --out."""
-    flags = {
-        k: v
-        for k, v in locals().items()
-        if k not in ("data", "method", "out", "option") and v is not None
-    }
+    skipped = ("data", "method", "out", "option", "flags", "skipped")
+    flags |= {name: value for name, value in locals().items() if name not in skipped}
     if (name := method.lower().replace("_", "-")) not in _METHODS:
         raise DataError(f"There is no method '{method}'. Choose from {listing(_METHODS, 99)}.")
     import numpy as np
@@ -195,7 +159,7 @@ def classical(
 
     path = out if out is None or out.suffix.lower() in (".csv", ".tsv") else out / f"{name}.csv"
     if path is not None:
-        export.require_writable(path.parent, data, [path.name])
+        export.require_writable(path.parent, [data], [path.name])
     options = as_options(flags) | further_options(option or [])
     result = getattr(bayesdif.classical, name.replace("-", "_"))(data, **options)
     print(repr(result))
@@ -210,20 +174,20 @@ def classical(
 @app.command()
 def simulate(
     out: Annotated[Path, typer.Option(help="The CSV file to write.")],
-    n: Annotated[Texts, _flag("Persons per group, or a size for each. Default: 1000.")] = None,
-    items: Annotated[Count, _flag("Default: 20.")] = None,
-    dif: Annotated[Texts, _flag("For the first items. Default: -0.7 on a fifth of them.")] = None,
-    slope_dif: Annotated[Texts, _flag("Slope differences for the first items.")] = None,
-    mean: Annotated[Texts, _flag("The focal trait means. Default: -0.5.")] = None,
-    sd: Annotated[Texts, _flag("The focal trait SDs. Default: 1.")] = None,
-    family: Annotated[Text, _flag("As for fit. Default: 2pl.")] = None,
-    categories: Annotated[Count, _flag("Default: 2, or 4 for ordered items.")] = None,
-    link: Annotated[Text, _flag("logit or probit.")] = None,
-    missing: Annotated[float | None, _flag("The share of responses to remove.")] = None,
+    n: Annotated[Texts, flag("Persons per group, or a size for each. Default: 1000.")] = None,
+    items: Annotated[Count, flag("Default: 20.")] = None,
+    dif: Annotated[Texts, flag("For the first items. Default: -0.7 on a fifth of them.")] = None,
+    slope_dif: Annotated[Texts, flag("Slope differences for the first items.")] = None,
+    mean: Annotated[Texts, flag("The focal trait means. Default: -0.5.")] = None,
+    sd: Annotated[Texts, flag("The focal trait SDs. Default: 1.")] = None,
+    family: Annotated[Text, flag("As for fit. Default: 2pl.")] = None,
+    categories: Annotated[Count, flag("Default: 2, or 4 for ordered items.")] = None,
+    link: Annotated[Text, flag("logit or probit.")] = None,
+    missing: Annotated[float | None, flag("The share of responses to remove.")] = None,
     seed: Annotated[
         int | None, typer.Option(min=0, help="The same seed gives the same file.")
     ] = None,
-    truth: Annotated[Path | None, _flag("A CSV file for the true parameters.")] = None,
+    truth: Annotated[Path | None, flag("A CSV file for the true parameters.")] = None,
 ) -> None:
     """Write simulated responses with known DIF: a column group, and items I01, I02, ..."""
     options = {k: v for k, v in locals().items() if k not in ("out", "truth") and v is not None}
@@ -246,23 +210,6 @@ def simulate(
         write_csv(pd.DataFrame(frame.attrs["truth"]), truth)
     flags = f"--items 'I*' --group group --reference {frame['group'][0]}"
     print(f"Wrote {len(frame):,} persons to {out}. Fit them with {flags}")
-
-
-def _keep_compiled_code() -> None:
-    """Turn on JAX's compilation cache, unless the user has set it up themselves."""
-    if "JAX_COMPILATION_CACHE_DIR" in os.environ:
-        return
-    import jax
-    from platformdirs import user_cache_path
-
-    folder = user_cache_path("bayesdif") / "jax"
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError:
-        return  # A read-only home only costs the compilation.
-    jax.config.update("jax_compilation_cache_dir", str(folder))
-    jax.config.update("jax_compilation_cache_max_size", 200_000_000)
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 
 
 def main() -> None:

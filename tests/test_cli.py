@@ -50,6 +50,7 @@ def test_simulate_then_fit_as_python_would(run, tmp_path):
         "impact.csv",
         "dtf.csv",
         "summary.txt",
+        "report.html",
         "fit.nc",
     }
     fit = bd.fit(frame, group="group", seed=2, priors={"slope": (1, 1)})
@@ -85,9 +86,25 @@ def test_a_mistake_is_a_message(run, tmp_path, arguments, message):
 
 
 def test_python_flags_and_toml_have_the_same_options():
+    def names(function):
+        return set(inspect.signature(function).parameters)
+
     options = set(bd.Spec.model_fields)
-    assert set(inspect.signature(bd.fit).parameters) == options | {"data", "spec", "progress"}
-    assert set(inspect.signature(cli.fit).parameters) == options | {"data", "spec", "out"}
+    assert names(bd.fit) == options | {"data", "spec", "program", "progress"}
+    assert names(cli.fit) == options | {"data", "spec", "out"}
+    assert names(cli.batch) == names(cli.fit) | names(bd.batch) - {"options", "progress"}
+
+
+@pytest.mark.parametrize(
+    ("texts", "key"),
+    [
+        (["BCA"], (("B",), ("C",), ("A",))),
+        (["B,C,A"], (("B",), ("C",), ("A",))),
+        (["Q1=B,C,Q2=A", "R*=D"], {"Q1": ("B", "C"), "Q2": ("A",), "R*": ("D",)}),
+    ],
+)
+def test_the_key_is_letters_or_pairs(texts, key):
+    assert bd.Spec.parse(as_options({"group": "g", "key": texts})).key == key
 
 
 def test_flags_take_lists_and_values_per_item():

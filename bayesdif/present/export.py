@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,10 @@ import pandas as pd
 
 from bayesdif.errors import DataError
 
-_OF_TRAITS = ("latent.csv", "loadings.csv", "explained.csv")
-_RESULTS = ("dif.csv", "impact.csv", "dtf.csv", "summary.txt", "fit.nc", *_OF_TRAITS)
+_ALWAYS, _OF_TRAITS = ("dif", "impact", "dtf"), ("latent", "loadings", "explained")
+TABLES = (*_ALWAYS, *_OF_TRAITS)
+_OTHER_FILES = ("summary.txt", "report.html", "fit.nc")
+_RESULTS = (*(f"{name}.csv" for name in TABLES), *_OTHER_FILES)
 
 
 @contextmanager
@@ -56,27 +58,36 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
         safe.to_csv(temporary, index=False, sep="\t" if ".tsv" in path.suffixes else ",")
 
 
-def require_writable(folder: Path, source: Path, names: Iterable[str] = _RESULTS) -> None:
+def require_writable(
+    folder: Path, sources: Iterable[Path], names: Iterable[str] = _RESULTS
+) -> None:
     """Find out before a long fit that its results could not be kept, or would replace its data."""
-    if source.resolve() in [(folder / name).resolve() for name in names]:
+    results = {(folder / name).resolve() for name in names}
+    if source := next((path for path in sources if path.resolve() in results), None):
         raise DataError(f"The results would overwrite {source}. Choose another --out.")
     existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not (existing.is_dir() and os.access(existing, os.W_OK)):
         raise DataError(f"Cannot write to {folder}: {existing} is not a writable folder.")
 
 
-def write_results(
-    folder: Path, tables: Mapping[str, pd.DataFrame], summary: str, save: Callable[[Path], None]
-) -> None:
-    """Replace earlier results only once all the new ones have been written."""
+def write_results(folder: Path, fit: Any) -> dict[str, pd.DataFrame]:
+    """Write a `Fit`'s files, and return its tables. Earlier ones stay until all are written."""
+    names = TABLES if fit.model.items.traits > 1 else _ALWAYS
+    tables = {name: getattr(fit, name)() for name in names}
     with ExitStack() as stack:
-        names = [*(f"{name}.csv" for name in tables), "summary.txt", "fit.nc"]
-        staged = {name: stack.enter_context(replacing(folder / name)) for name in names}
+        files = [*(f"{name}.csv" for name in tables), *_OTHER_FILES]
+        staged = {name: stack.enter_context(replacing(folder / name)) for name in files}
         for name, table in tables.items():
             write_csv(table, staged[f"{name}.csv"])
-        staged["summary.txt"].write_text(summary + "\n", encoding="utf-8")
-        save(staged["fit.nc"])
-    # An earlier fit's tables must not pass for this one's. A user's own file has another header.
-    for path in (folder / name for name in _OF_TRAITS if name not in staged):
+        staged["summary.txt"].write_text(f"{fit!r}\n", encoding="utf-8")
+        fit.report(staged["report.html"])
+        fit.save(staged["fit.nc"])
+    remove_tables(folder, [name for name in TABLES if name not in tables])
+    return tables
+
+
+def remove_tables(folder: Path, names: Iterable[str]) -> None:
+    """Keep earlier tables from passing for current ones. A user's own file has another header."""
+    for path in (folder / f"{name}.csv" for name in names):
         if path.is_file() and path.read_bytes().split(b"\n")[0].rstrip().endswith(b",converged"):
             path.unlink()
