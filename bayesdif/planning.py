@@ -115,7 +115,7 @@ def power(
     return Report.of(pd.DataFrame(rows), [note])
 
 
-def _shares(table: pd.DataFrame, planted: pd.Index) -> dict[str, Any]:
+def _shares(table: Any, planted: Any) -> dict[str, Any]:
     """An item that was set aside counts as not detected."""
     own = table["item"].isin(planted)
     return {

@@ -152,7 +152,9 @@ def _summarize(fit: Fit) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 def _scaled(priors: Priors, by: float) -> Priors:
     sparse = {name: prior for name, prior in priors if isinstance(prior, Sparse)}
-    wider = {n: Sparse(spike=p.spike * by, slab=p.slab * by) for n, p in sparse.items()}
+    wider = {
+        n: Sparse(spike=p.spike * by, slab=p.slab * by, lean=p.lean) for n, p in sparse.items()
+    }
     return priors.model_copy(update=wider)
 
 

@@ -20,7 +20,7 @@ from bayesdif.model.build import Model, build_model
 from bayesdif.model.spec import Spec
 from bayesdif.present.export import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _PER_PERSON = ("group", "rows", "weights", "clusters")
 _DESCRIBED = (
     "items",
@@ -100,7 +100,12 @@ def load(path: Path) -> tuple[Model, xr.DataTree]:
         **{name: arrays[name] for name in _PER_PERSON if name in arrays},
         **{name: _tuples(described[name]) for name in _DESCRIBED},
     )
-    spec = Spec.parse(json.loads(tree.attrs["spec"]))
+    options = json.loads(tree.attrs["spec"])
+    if found == 1:  # Its slabs had no lean.
+        for prior in options["priors"].values():
+            if isinstance(prior, dict) and "slab" in prior:
+                prior["lean"] = 0
+    spec = Spec.parse(options)
     model = build_model(responses, spec, np.atleast_2d(arrays["keying"]))
     groups = {
         name: node.to_dataset() for name, node in tree.children.items() if name != "responses"

@@ -134,6 +134,7 @@ def test_the_program_is_the_prior_times_the_likelihood():
         "coefficients": coefficients,
         "spike": np.zeros(2),
         "share": np.array([[0.2, 0.4]]),
+        "upper": np.array([[0.3, 0.9]]),
     }
     found = log_density(
         program.program, (structure, normal_grid(121, 8), pack(collapse(model), False)), {}, values
@@ -154,10 +155,11 @@ def test_the_program_is_the_prior_times_the_likelihood():
     prior = [
         normal(slope, 1, 1.5),
         normal(location, 0, 3),
-        0.8 * normal(shift, 0, 0.05) + 0.2 * normal(shift, 0, 0.8),
-        0.6 * normal(tilt, 0, 0.05) + 0.4 * normal(tilt, 0, 0.5),
+        0.8 * normal(shift, 0, 0.05) + [0.06, 0.14] @ normal(shift, [[0.72], [-0.72]], 0.54),
+        0.6 * normal(tilt, 0, 0.05) + [0.36, 0.04] @ normal(tilt, [[0.48], [-0.48]], 0.36),
         [normal(mean, 0, 1.5), normal(log_sd, 0, 0.5), normal(0), normal(0)],
         stats.beta.pdf([0.2, 0.4], 1, 3),
+        stats.beta.pdf([0.3, 0.9], 0.5, 0.5),
     ]
     assert float(found) == pytest.approx(
         np.log(np.concatenate(prior)).sum() + log_likelihood(model, cells)

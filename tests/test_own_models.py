@@ -32,7 +32,7 @@ def test_the_worked_example_finds_the_planted_item_and_is_saved_whole(tmp_path):
     assert list(table["flagged"]) == [True] + [False] * 5 and not fit.check(100)["alarm"].any()
     assert table["effect_low"][0] < -1.2 < table["effect_high"][0]
     np.testing.assert_allclose(table["size"][0], -table["effect"][0], atol=1e-3)
-    assert "your own program" in repr(fit)
+    assert "own program" in " ".join(repr(fit).split())
     fit.save(tmp_path / "own.nc")
     loaded = bd.load(tmp_path / "own.nc")
     assert loaded.draws["program"].equals(fit.draws["program"])

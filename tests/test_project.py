@@ -4,12 +4,16 @@ import ast
 import json
 import re
 
+import nbformat
 import pytest
 from helpers import ROOT
 
 import bayesdif as bd
+from bayesdif import fitting
+from bayesdif.plotting import Plots
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 LAYERS = ["errors", "data", "model", "inference", "effects", "classical", "checks", "present"]
 
 
@@ -20,10 +24,27 @@ def examples(path):
     return re.findall(r"```python\n(.*?)```", text, re.DOTALL)
 
 
+@pytest.fixture(scope="module")
+def earlier_fits():
+    return {}
+
+
+@pytest.fixture(autouse=True)
+def fit_once(earlier_fits, monkeypatch):
+    """Several pages make the same fit."""
+    fit_responses = fitting.fit_responses
+
+    def remembered(responses, spec, *others):
+        key = responses.values.tobytes(), responses.group.tobytes(), spec.model_dump_json()
+        if key not in earlier_fits:
+            earlier_fits[key] = fit_responses(responses, spec, *others)
+        return earlier_fits[key]
+
+    monkeypatch.setattr(fitting, "fit_responses", remembered)
+
+
 @pytest.mark.parametrize(
-    "path",
-    list(filter(examples, [*PAGES, *(ROOT / "notebooks").glob("*.ipynb")])),
-    ids=lambda path: path.name,
+    "path", list(filter(examples, [*PAGES, *NOTEBOOKS])), ids=lambda path: path.name
 )
 def test_examples_run(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -32,8 +53,26 @@ def test_examples_run(path, tmp_path, monkeypatch):
     assert names["bd"] is bd and all(v.converged for v in names.values() if isinstance(v, bd.Fit))
 
 
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.name)
+def test_notebooks_are_valid(path):
+    notebook = nbformat.read(path, nbformat.NO_CONVERT)
+    nbformat.validate(notebook)
+    assert notebook.metadata.kernelspec.name == "python3"
+
+
+def test_every_public_function_has_a_docstring():
+    owners = [bd, bd.classical, bd.datasets, bd.projection, bd.Fit, Plots]
+    members = [(o, n) for o in owners for n in dir(o) if not n.startswith("_")]
+    ours = [
+        each
+        for each in (getattr(*member) for member in members)
+        if callable(each) and getattr(each, "__module__", "").startswith("bayesdif")
+    ]
+    assert len(ours) > 60 and [each for each in ours if not each.__doc__] == []
+
+
 def test_links_lead_somewhere():
-    for page in PAGES:
+    for page in [*PAGES, ROOT / "models" / "README.md"]:
         for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8")):
             assert (page.parent / target).exists(), f"{page.name}: {target}"
 
@@ -42,14 +81,23 @@ def test_links_lead_somewhere():
     "path", sorted((ROOT / "models").glob("*.toml")), ids=lambda path: path.name
 )
 def test_model_specs_run(path):
-    data = {
-        "binary-test": lambda: bd.simulate(seed=1),
-        "likert-scale": bd.datasets.bfi,
-        "item-features": bd.datasets.verbal_aggression,
-        "nuisance-trait": lambda: bd.datasets.camilli(1),
-    }[path.stem]()
-    fit = bd.fit(data, spec=path)
-    assert (fit.explained() if fit.spec.nuisance else fit.dif())["flagged"].any()
+    data, has_dif = {
+        "binary-test": (lambda: bd.simulate(seed=1), True),
+        "likert-scale": (bd.datasets.bfi, True),
+        "international-assessment": (countries, True),
+        "covariates": (bd.datasets.bfi, True),
+        "testlets": (bd.datasets.verbal_aggression, False),
+        "item-features": (bd.datasets.verbal_aggression, True),
+        "nuisance-trait": (lambda: bd.datasets.camilli(1), True),
+    }[path.stem]
+    fit = bd.fit(data(), spec=path)
+    assert (fit.explained() if fit.spec.nuisance else fit.dif())["flagged"].any() == has_dif
+
+
+def countries():
+    frame = bd.simulate([500] * 4, 6, dif={"I01": [0, -1.5, 0]}, missing=0.2, seed=1)
+    frame = frame.rename(columns=lambda name: name.replace("I", "R").replace("group", "cnt"))
+    return frame.assign(wgt=1 + frame.index % 3)
 
 
 def test_imports_point_only_up_the_layers():

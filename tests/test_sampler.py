@@ -8,7 +8,7 @@ from arviz_stats.base import array_stats
 from helpers import disagreement
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import special
+from scipy import special, stats
 
 import bayesdif as bd
 from bayesdif.inference import chains, indicators
@@ -44,38 +44,29 @@ def test_the_comparison_notices_another_posterior():
 
 def test_a_sweep_keeps_the_enumerated_distribution(double_precision):
     generator = np.random.default_rng(0)
-    root = generator.normal(size=(4, 4))
-    hessian, linear = 6 * root @ root.T, generator.normal(0, 5, 4)
-    spike, wide, pool, share = (
-        np.full(4, 0.1),
-        np.full(4, 0.9),
-        np.array([0, 0, 0, 1]),
-        np.array([1.0, 3.0]),
-    )
-    states = np.array(list(itertools.product([False, True], repeat=4)))
-    sd = np.where(states, wide, spike)
-    covariance = np.linalg.inv(hessian + np.eye(4) / sd[:, None] ** 2)
-    log_q = 0.5 * (covariance @ linear @ linear + np.linalg.slogdet(covariance)[1]) - np.log(
-        sd
-    ).sum(axis=1)
-    for members in (states[:, :3], states[:, 3:]):
-        log_q += special.betaln(1 + members.sum(axis=1), 3 + (~members).sum(axis=1))
+    root = generator.normal(size=(3, 3))
+    hessian, linear, pool = 6 * root @ root.T, generator.normal(0, 4, 3), np.array([0, 0, 1])
+    sds, means, shares = np.array([[0.1, 0.5, 0.5], [0, 0.7, -0.7], [3, 0.5, 0.5]])
+    rows = np.array(list(itertools.product(range(3), repeat=3)))
+    covariance = np.linalg.inv(hessian + np.eye(3) / sds[rows][:, None] ** 2)
+    centre = np.matvec(covariance, pull := linear + (means / sds**2)[rows])
+    log_q = 0.5 * (np.vecdot(centre, pull) + np.linalg.slogdet(covariance)[1])
+    log_q += stats.norm.logpdf(0, means, sds)[rows].sum(axis=1)
+    for members in (rows[:, :2], rows[:, 2:]):
+        log_q += special.gammaln(np.eye(3)[members].sum(axis=1) + shares).sum(axis=1)
     exact, count = special.softmax(log_q), 200_000
-    start = generator.choice(16, count, p=exact)
+    start = generator.choice(27, count, p=exact)
 
-    sweep = jax.jit(jax.vmap(indicators.sweep, (None, 0, 0, 0, None, None, None, 0, 0)))
-    noise = generator.random((count, 4)), np.log(generator.random((count, 4)))
+    sweep = jax.jit(jax.vmap(indicators.sweep, (0, 0, 0, None, 0, 0, None, None, None)))
     swept = sweep(
-        share,
-        (covariance @ linear)[start],
+        centre[start],
         covariance[start],
-        states[start],
-        spike,
-        wide,
+        indicators.SIDES[rows[start]],
         pool,
-        *noise,
+        *generator.random((2, count, 3)),
+        *(np.tile(each[:, None], 3) for each in (sds, means, shares)),
     )
-    flow = np.histogram2d(start, np.asarray(swept) @ [8, 4, 2, 1], bins=np.arange(17))[0]
+    flow = np.histogram2d(start, np.asarray(swept) % 3 @ [9, 3, 1], bins=np.arange(28))[0]
     assert np.trace(flow) < 0.7 * count
     assert (np.abs(flow - flow.T) <= 4.5 * np.sqrt(flow + flow.T)).all()
 

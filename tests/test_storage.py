@@ -53,6 +53,8 @@ def test_format_1_still_opens():
     stored = fit.dif().query("term == 'group'")
     # These come from the free parameters, through the model that is rebuilt on loading.
     np.testing.assert_allclose(fit.dif(versus="shared")["effect"], stored["effect"], atol=1e-9)
+    assert (fit.priors.shift_difference.slab, fit.priors.shift_difference.lean) == (0.8, 0)
+    assert fit.device == "not recorded" and len(fit.check(100))
     assert fit.audit.groups == ("G1", "G2", "G3") and np.isfinite(fit.scores()["eap"]).all()
 
 

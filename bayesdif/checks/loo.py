@@ -28,7 +28,8 @@ def loo(model: Model, position: np.ndarray) -> Loo:
     Under weights or clusters the posterior has the sandwich's variance, which makes the penalty
     that of Lumley and Scott's (2015) design-based AIC.
     """
-    from arviz_stats.base import array_stats  # Slow to import.
+    # Slow to import.
+    from arviz_stats.base import array_stats  # pyright: ignore[reportPrivateImportUsage]
 
     draws = min(len(position), _MOST_DRAWS)
     position = position[np.linspace(0, len(position) - 1, draws).astype(int)]

@@ -43,7 +43,7 @@ class Predictive:
         self.chunk = int(np.clip(_VALUES_PER_CHUNK // sum(a.size for a in self.observed), 1, 25))
         sums = self._in_chunks(lambda made: _added(map(self._count, made)), 0, _FOR_EXPECTATION)
         self.discrepancies = Discrepancies(model, self.counter, self.observed, _added(sums))
-        self.own = own and OwnDiscrepancies(model, own, model.responses.values.T)
+        self.own = OwnDiscrepancies(model, own, model.responses.values.T) if own else None
         rows = list(self._rows([self.counter.observed]))
         responses = _flat(rows, "n", float)
         self.kept = responses >= FEWEST

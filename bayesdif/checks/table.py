@@ -70,11 +70,10 @@ def check(
         notes[:0] = ["NOT CONVERGED: do not rely on these checks."] * (not converged)
         notes += advice(model, alarms, predictive.discrepancies.second_trait(predictive.observed))
         rows = rows.assign(converged=converged)
-    unexplained = (
-        alarms["check"] if converged is None else alarms["check"][alarms["check"].isin(list(own))]
-    )
-    if len(unexplained):
-        notes.append(f"The replicates are unlike the data in {listing(unexplained.unique(), 20)}.")
+    if unexplained := [
+        name for name in alarms["check"].unique() if converged is None or name in own
+    ]:
+        notes.append(f"The replicates are unlike the data in {listing(unexplained, 20)}.")
     if len(alarms) and converged is not None:
         notes.append("A large sample shows even trivial misfit: compare observed with expected.")
     if predictive.too_thin:

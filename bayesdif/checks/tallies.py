@@ -74,13 +74,13 @@ class Counter:
             np.array([responses.group, *sides], np.int32),
         )
         self.blocks = [
-            _Block(*own, sides.T) for *own, sides in zip(*map(blocks.of, parts), strict=True)
+            _Block(*own[:3], own[3].T) for own in zip(*map(blocks.of, parts), strict=True)
         ]
 
     def count(self, values: Iterable[np.ndarray], weights: Iterable[np.ndarray]) -> Tallies:
         """From each block's (item, place) and (place,)."""
         items, steps = len(self.top), np.arange(1, self.top.max() + 1)[:, None, None]
-        sums, pairs = np.zeros(()), np.zeros(())
+        sums, pairs = np.zeros((1, 1)), np.zeros((1, 1))
         for block, own, weight in zip(self.blocks, values, weights, strict=True):
             points = self._points(own) * block.given
             total = self.sign.astype(np.float32) @ points

@@ -2,7 +2,7 @@
 
 import html
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 
@@ -34,7 +34,7 @@ class Report(pd.DataFrame):
     """A frame that shows its notes under it. They are kept in `attrs["notes"]`."""
 
     @classmethod
-    def of(cls, frame: Any, notes: Iterable[str]) -> "Report":
+    def of(cls, frame: Any, notes: Iterable[str]) -> Self:
         report = cls(frame)
         report.attrs["notes"] = tuple(dict.fromkeys(notes))
         return report

@@ -82,32 +82,34 @@ class Factor(NamedTuple):
         return namespace(outer).concatenate([outer @ self.lower - self.shift, white.ravel()])
 
 
-def factor_blocks(expansion: Expansion, structure: Structure, sd: Array) -> BlockFactor:
-    """`sd` is the coefficients' prior, (column, coefficient)."""
-    precision = sd[structure.terms :, None, :] ** -2 * np.eye(sd.shape[1])
-    lower = cholesky(expansion.block + precision)
-    right = namespace(lower).concatenate(
-        [expansion.cross, expansion.block_linear[..., None]], axis=-1
-    )
+def factor_blocks(
+    expansion: Expansion, structure: Structure, sd: Array, mean: Array
+) -> BlockFactor:
+    """`sd` and `mean` are the coefficients' prior, (column, coefficient)."""
+    precision = sd[structure.terms :] ** -2
+    lower = cholesky(expansion.block + precision[:, None] * np.eye(sd.shape[1]))
+    linear = expansion.block_linear + precision * mean[structure.terms :]
+    right = namespace(lower).concatenate([expansion.cross, linear[..., None]], axis=-1)
     solved = solve_lower(lower, right)
     return BlockFactor(lower, solved[..., :-1], solved[..., -1])
 
 
 def factor_outer(
-    expansion: Expansion, structure: Structure, sd: Array, blocks: BlockFactor
+    expansion: Expansion, structure: Structure, sd: Array, mean: Array, blocks: BlockFactor
 ) -> Factor:
     xp = namespace(sd, blocks.lower)
-    terms = sd[: structure.terms].ravel()
-    precision = xp.concatenate([structure.shared_sd, terms]) ** -2
-    prior_mean = xp.concatenate([structure.shared_mean, xp.zeros_like(terms)])
+    precision = xp.concatenate([structure.shared_sd, sd[: structure.terms].ravel()]) ** -2
+    prior_mean = xp.concatenate([structure.shared_mean, mean[: structure.terms].ravel()])
     coupling = blocks.coupling.reshape(-1, len(precision))
     lower = cholesky(expansion.outer + xp.diag(precision) - coupling.T @ coupling)
     linear = expansion.outer_linear + precision * prior_mean - blocks.shift.ravel() @ coupling
     return Factor(lower, _solve(lower, linear), blocks)
 
 
-def factorize(expansion: Expansion, structure: Structure, sd: Array) -> Factor:
-    return factor_outer(expansion, structure, sd, factor_blocks(expansion, structure, sd))
+def factorize(expansion: Expansion, structure: Structure, sd: Array, mean: Array = None) -> Factor:
+    """By default the prior is centred on 0."""
+    prior = expansion, structure, sd, 0 * sd if mean is None else mean
+    return factor_outer(*prior, factor_blocks(*prior))
 
 
 def log_evidence(lower: Array, shift: Array) -> Array:

@@ -1,77 +1,102 @@
-"""The indicators of which differences are in the slab, under the normal approximation.
+"""The indicators of where each difference lies, under the normal approximation.
 
-The share in the slab is integrated out, so the indicators of one column and kind are
-beta-binomial.
+A *side* is 0 in the spike, and 1 or -1 in the upper or lower half of the slab. The shares of the
+three are integrated out, so the sides of one column and kind are Dirichlet-multinomial.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from bayesdif.model.arrays import Array
+from bayesdif.model.arrays import Array, namespace
 from bayesdif.model.structure import Structure
 
+SIDES = np.array([0.0, 1.0, -1.0])
 
-def log_prior(structure: Structure, slab: Array, sd: Array) -> Array:
-    """(column,): the indicators' prior times the coefficients' normalizing constant."""
-    inside = (slab & structure.sparse) @ structure.kind
-    outside = structure.sparse @ structure.kind - inside
-    counts = jnp.stack([inside, outside], axis=-1) + structure.share
-    return jax.lax.lgamma(counts).sum(axis=(1, 2)) - jnp.log(sd).sum(axis=1)
+
+class Prior(NamedTuple):
+    """The coefficients' normal prior, given their sides."""
+
+    sd: Array
+    mean: Array
+
+
+def given(structure: Structure, side: Array, spike: Array) -> Prior:
+    """(..., column, coefficient)."""
+    xp = namespace(side, spike, structure.centre)
+    sd = xp.where(side == 0, structure.spike_sd(spike), structure.half_sd)
+    return Prior(sd, side * structure.centre)
+
+
+def log_prior(structure: Structure, side: Array, spike: Array) -> Array:
+    """(column,): the sides' prior times the coefficients' prior density at 0."""
+    counts = ((side == SIDES[:, None, None]) & structure.sparse) @ structure.kind
+    sd, mean = given(structure, side, spike)
+    of_sides = jax.lax.lgamma(counts + structure.concentration[:, None]).sum(axis=(0, 2))
+    return of_sides - (jnp.log(sd) + 0.5 * (mean / sd) ** 2).sum(axis=1)
 
 
 def sweep(
-    share: Array,
     mean: Array,
     covariance: Array,
-    slab: Array,
-    spike_sd: Array,
-    slab_sd: Array,
+    side: Array,
     pool: Array,
     turn: Array,
-    threshold: Array,
+    uniform: Array,
+    prior_sd: Array,
+    prior_mean: Array,
+    concentration: Array,
 ) -> Array:
-    """Visit the indicators in the order of `turn`, and flip each by Metropolis' rule.
+    """Visit the indicators in the order of `turn`, and move each by Liu's (1996) Metropolized
+    Gibbs step. The last three arguments have a row for each of `SIDES`.
 
-    With a random order the sweep is reversible. A `turn` of 1 or more is skipped, and
-    `threshold` holds logarithms of uniforms.
+    With a random order the sweep is reversible. A `turn` of 1 or more is skipped.
 
-    Nothing changes between flips, so each pass tests all indicators at once and goes straight
-    to the next that flips. A flip is a rank-one update of the covariance.
+    Nothing changes between moves, so each pass tests all indicators at once and goes straight
+    to the next that moves. A move is a rank-one update of the covariance.
     """
-    narrowing, log_widening = spike_sd**-2 - slab_sd**-2, jnp.log(slab_sd / spike_sd)
+    precision = prior_sd**-2
+    linear = precision * prior_mean
+    constant = -jnp.log(prior_sd) - 0.5 * linear * prior_mean
     fellows = (pool[:, None] == pool) & ~jnp.eye(len(pool), dtype=bool)
-    total = fellows.sum(axis=1)
 
-    def following(mean: Array, variance: Array, slab: Array, inside: Array, now: Array) -> Any:
-        sign = jnp.where(slab, 1.0, -1.0)
-        change = sign * narrowing
-        scale = 1 + change * variance
-        odds = (share[1] + total - inside) / (share[0] + inside)
-        gain = sign * (log_widening + jnp.log(odds)) - 0.5 * (
-            jnp.log(scale) + change * mean**2 / scale
+    def current(values: Array, side: Array) -> Array:
+        return jnp.where(side == 0, values[0], jnp.where(side > 0, values[1], values[2]))
+
+    def following(mean: Array, variance: Array, side: Array, counts: Array, now: Array) -> Any:
+        """Which indicator moves next, its turn, and the row of its new side."""
+        narrowing, pull, gain = (
+            each - current(each, side) for each in (precision, linear, constant)
         )
-        turns = jnp.where((turn > now) & (threshold < gain), turn, 1.0)
-        return jnp.argmin(turns).astype(jnp.uint32), turns.min()
-
-    def flip(carry: Any) -> Any:
-        mean, covariance, slab, inside, which, now = carry
-        sign = jnp.where(slab[which], 1.0, -1.0)
-        change, column = sign * narrowing[which], covariance[which]
-        pull = column * change / (1 + change * column[which])
-        mean, covariance = mean - pull * mean[which], covariance - pull[:, None] * column
-        slab, inside = slab ^ (jnp.arange(len(slab)) == which), inside - sign * fellows[which]
-        return (
-            mean,
-            covariance,
-            slab,
-            inside,
-            *following(mean, jnp.diag(covariance), slab, inside, now),
+        scale = 1 + narrowing * variance
+        gain += (pull**2 * variance + 2 * pull * mean - narrowing * mean**2) / (2 * scale)
+        odds = (
+            jnp.exp(jnp.minimum(gain, 500)) * jax.lax.rsqrt(scale) * counts / current(counts, side)
         )
+        total = odds[0] + odds[1] + odds[2]
+        chance = (side != SIDES[:, None]) * odds / (total - jnp.minimum(odds, 1))
+        row = (uniform >= chance[0]) * (1 + (uniform >= chance[0] + chance[1]))
+        turns = jnp.where((turn > now) & (uniform < chance[0] + chance[1] + chance[2]), turn, 1.0)
+        which = jnp.argmin(turns).astype(jnp.uint32)
+        return which, turns.min(), row[which].astype(jnp.uint32)
 
-    inside = (fellows & slab).sum(axis=1).astype(mean.dtype)
-    first = following(mean, jnp.diag(covariance), slab, inside, -1.0)
-    return jax.lax.while_loop(lambda c: c[-1] < 1, flip, (mean, covariance, slab, inside, *first))[
-        2
-    ]
+    def move(carry: Any) -> Any:
+        mean, covariance, side, counts, which, now, row = carry
+        narrowing, pull = (
+            each[row, which] - current(each[:, which], side[which]) for each in (precision, linear)
+        )
+        column = covariance[which]
+        lever = column / (1 + narrowing * column[which])
+        mean += lever * (pull - narrowing * mean[which])
+        covariance -= narrowing * lever[:, None] * column
+        counts += ((np.arange(3) == row) * 1.0 - (side[which] == SIDES))[:, None] * fellows[which]
+        side = jnp.where(jnp.arange(len(side)) == which, jnp.asarray(SIDES)[row], side)
+        ahead = following(mean, jnp.diag(covariance), side, counts + concentration, now)
+        return mean, covariance, side, counts, *ahead
+
+    counts = (side == SIDES[:, None]) * 1.0 @ fellows
+    first = following(mean, jnp.diag(covariance), side, counts + concentration, -1.0)
+    start = mean, covariance, side, counts, *first
+    return jax.lax.while_loop(lambda carry: carry[-2] < 1, move, start)[2]

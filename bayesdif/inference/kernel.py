@@ -1,6 +1,6 @@
 """One move of the tuned sampler.
 
-Given the slab indicators g, the normal approximation has a closed-form integral q(g), and
+Given the indicators g, the normal approximation has a closed-form integral q(g), and
 a factor that maps standard normal x to a position b. The exact posterior is
 
     q(g) N(x; 0, I) exp(r(b)),    r = log-likelihood - its quadratic expansion.
@@ -22,7 +22,7 @@ from bayesdif.inference import gaussian, indicators
 from bayesdif.inference.gaussian import Expansion, Factor
 from bayesdif.inference.linkings import Linkings
 from bayesdif.model import program
-from bayesdif.model.arrays import Array, each_of, namespace
+from bayesdif.model.arrays import Array, each_of
 from bayesdif.model.quadrature import Grid
 from bayesdif.model.sampled import Persons
 from bayesdif.model.structure import Structure
@@ -34,8 +34,8 @@ SWEEP, JUMP, SPIKE, STAY = range(4)
 class Choice(NamedTuple):
     """What sets the coefficients' prior, and the approximation under it."""
 
-    slab: Array
-    """(column, coefficient): the indicators."""
+    side: Array
+    """(column, coefficient): the indicators; see `indicators.SIDES`."""
     spike: Array
     factor: Factor
 
@@ -110,7 +110,7 @@ class Move(NamedTuple):
     """The cosine and sine of one leap's angle, and the tangent of its half."""
     momentum: Array
     turn: Array
-    threshold: Array
+    uniform: Array
     """(column, coefficient), for a sweep."""
     ridge: Array
     redrawn: Array
@@ -119,10 +119,6 @@ class Move(NamedTuple):
     spike_step: Array
     log_uniform: Array
     """(2, unit): for accepting the change under q, and the move."""
-
-
-def prior_sd(structure: Structure, slab: Array, spike: Array) -> Array:
-    return namespace(slab, spike).where(slab, structure.slab, structure.spike_sd(spike))
 
 
 def move(target: Target, state: State, plan: Move) -> tuple[State, Array]:
@@ -167,24 +163,24 @@ def _change_outer(target: Target, plan: Move, state: State) -> Choice:
     """Change the terms' indicators or the spike, reversibly under q."""
     structure, terms = target.structure, target.structure.terms
     choice = state.choice
-    slab, log_ratio = choice.slab, 0.0
+    side, log_ratio = choice.side, 0.0
     if terms:
 
         def sweep() -> tuple[Array, Array]:
             normal = gaussian.term_moments(choice.factor, structure)
-            inputs = (part[:terms].ravel() for part in _sweep_inputs(structure, choice, plan))
-            swept = indicators.sweep(structure.share, *normal, *inputs)
+            inputs = (jnp.hstack(part[:terms]) for part in _sweep_inputs(structure, choice, plan))
+            swept = indicators.sweep(*normal, *inputs)
             return swept.reshape(terms, -1), jnp.zeros(terms)
 
         jump = partial(_jump, target, choice, plan, slice(terms))
         own, log_ratios = jax.lax.cond(plan.change == SWEEP, sweep, jump)
-        slab, log_ratio = jnp.concatenate([own, slab[terms:]]), log_ratios.sum()
+        side, log_ratio = jnp.concatenate([own, side[terms:]]), log_ratios.sum()
     spike = choice.spike + plan.spike_step if structure.learns_spike else choice.spike
-    sd = prior_sd(structure, slab, spike)
-    proposed = Choice(slab, spike, gaussian.factorize(target.expansion, structure, sd))
+    normal = indicators.given(structure, side, spike)
+    proposed = Choice(side, spike, gaussian.factorize(target.expansion, structure, *normal))
 
     def log_q(at: Choice) -> Array:
-        prior = _log_prior(structure, at.slab, at.spike).sum() - 0.5 * at.spike @ at.spike
+        prior = indicators.log_prior(structure, at.side, at.spike).sum() - 0.5 * at.spike @ at.spike
         blocks = gaussian.log_evidence(at.factor.blocks.lower, at.factor.blocks.shift)
         return prior + blocks.sum() + gaussian.log_evidence(at.factor.lower, at.factor.shift)
 
@@ -214,24 +210,24 @@ def _change_blocks(target: Target, plan: Move, state: State) -> Choice:
     def sweep() -> tuple[Array, Array]:
         normal = gaussian.moments(before.lower, before.centre(outer))
         inputs = [part[terms:] for part in _sweep_inputs(structure, choice, plan)]
-        swept = each_of(lambda *parts: indicators.sweep(structure.share, *parts), *normal, *inputs)
+        swept = each_of(indicators.sweep, *normal, *inputs)
         return swept, jnp.zeros(structure.blocks)
 
     jump = partial(_jump, target, choice, plan, slice(terms, None))
     proposed, log_ratio = jax.lax.cond(plan.change == SWEEP, sweep, jump)
-    slab = choice.slab.at[terms:].set(proposed)
+    side = choice.side.at[terms:].set(proposed)
     after = gaussian.factor_blocks(
-        target.expansion, structure, prior_sd(structure, slab, choice.spike)
+        target.expansion, structure, *indicators.given(structure, side, choice.spike)
     )
 
-    def log_q(slab: Array, factor: gaussian.BlockFactor) -> Array:
+    def log_q(side: Array, factor: gaussian.BlockFactor) -> Array:
         evidence = gaussian.log_evidence(factor.lower, factor.centre(outer))
-        return _log_prior(structure, slab, choice.spike)[terms:] + evidence
+        return indicators.log_prior(structure, side, choice.spike)[terms:] + evidence
 
-    log_ratio += log_q(slab, after) - log_q(choice.slab, before)
+    log_ratio += log_q(side, after) - log_q(choice.side, before)
     accepted = (plan.change == SWEEP) | (plan.log_uniform[0] < log_ratio)
     return _mix_blocks(
-        accepted, Choice(slab, choice.spike, choice.factor._replace(blocks=after)), choice
+        accepted, Choice(side, choice.spike, choice.factor._replace(blocks=after)), choice
     )
 
 
@@ -243,9 +239,9 @@ def _accept_blocks(
     log_ratio += structure.membership @ (new.point.log_likelihood - old.point.log_likelihood)
     log_ratio -= expansion.by_block(new.point.position) - expansion.by_block(old.point.position)
     accepted = plan.log_uniform[1] < log_ratio
-    slab, spike, mixed = _mix_blocks(accepted, new.choice, old.choice)
+    side, spike, mixed = _mix_blocks(accepted, new.choice, old.choice)
     factor = gaussian.factor_outer(
-        expansion, structure, prior_sd(structure, slab, spike), mixed.blocks
+        expansion, structure, *indicators.given(structure, side, spike), mixed.blocks
     )
     (outer, kept), (_, moved) = (
         expansion.split(old.point.position),
@@ -256,35 +252,33 @@ def _accept_blocks(
     point = target.point(
         factor, factor.whiten(position), _where(accepted @ structure.membership > 0, *both)
     )
-    return State(Choice(slab, spike, factor), point), _probability(log_ratio).mean()
+    return State(Choice(side, spike, factor), point), _probability(log_ratio).mean()
 
 
 def _mix_blocks(accepted: Array, new: Choice, old: Choice) -> Choice:
-    by_column = jnp.pad(accepted, (len(old.slab) - len(accepted), 0))
+    by_column = jnp.pad(accepted, (len(old.side) - len(accepted), 0))
     blocks = _where(accepted, new.factor.blocks, old.factor.blocks)
     return Choice(
-        _where(by_column, new.slab, old.slab), old.spike, old.factor._replace(blocks=blocks)
+        _where(by_column, new.side, old.side), old.spike, old.factor._replace(blocks=blocks)
     )
 
 
 def _sweep_inputs(structure: Structure, choice: Choice, plan: Move) -> tuple[Array, ...]:
-    """All (column, coefficient)."""
-    spike_sd = structure.spike_sd(choice.spike)
-    return choice.slab, spike_sd, structure.slab, structure.pool, plan.turn, plan.threshold
+    """All (column, coefficient), but for the last three, which are (column, side, coefficient)."""
+    sd, mean = indicators.given(structure, indicators.SIDES[:, None, None], choice.spike)
+    concentration = structure.concentration @ structure.kind.T + ~structure.sparse[:, None]
+    own = choice.side, structure.pool, plan.turn, plan.uniform
+    return *own, sd.swapaxes(0, 1), mean.swapaxes(0, 1), concentration
 
 
 def _jump(target: Target, choice: Choice, plan: Move, columns: slice) -> tuple[Array, Array]:
     """Some columns' new indicators, and the log-ratios of the reverse to the forward proposal."""
-    slab = choice.slab[columns]
-    proposed = jnp.where(plan.redrawn[columns], plan.jumped[columns], slab)
+    side = choice.side[columns]
+    proposed = jnp.where(plan.redrawn[columns], plan.jumped[columns], side)
     log_odds, offset = (part[plan.ridge, columns] for part in target.linkings[:2])
-    both = jnp.stack([slab, proposed])[:, :, None, :]
-    density = jax.nn.logsumexp((both * log_odds).sum(axis=-1) + offset, axis=-1)
+    both = jnp.stack([side, proposed])[:, :, None, None, :] == indicators.SIDES[1:, None]
+    density = jax.nn.logsumexp((both * log_odds).sum(axis=(-1, -2)) + offset, axis=-1)
     return proposed, density[0] - density[1]
-
-
-def _log_prior(structure: Structure, slab: Array, spike: Array) -> Array:
-    return indicators.log_prior(structure, slab, prior_sd(structure, slab, spike))
 
 
 def _where(first_axis: Array, new: Any, old: Any) -> Any:

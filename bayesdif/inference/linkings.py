@@ -27,11 +27,18 @@ class Linkings(NamedTuple):
     """
 
     log_odds: Array
-    """(ridge, column, linking, coefficient): of being in the slab."""
+    """(ridge, column, linking, half, coefficient): of the upper and the lower half."""
     offset: Array
     """(ridge, column, linking): the log-probability that all are in the spike."""
     concerned: Array
     """(ridge, column, coefficient): the differences that the ridge moves."""
+
+    def sides(self, ridge: Array, linking: Array, uniform: np.ndarray) -> np.ndarray:
+        """Draw (..., column, coefficient) under each column's linking, (..., column)."""
+        odds = np.exp(self.log_odds[ridge, np.arange(uniform.shape[-2]), linking])
+        upper, lower = odds[..., 0, :], odds[..., 1, :]
+        drawn = uniform * (1 + upper + lower)
+        return np.where(drawn < upper, 1.0, np.where(drawn < upper + lower, -1.0, 0.0))
 
 
 def find_linkings(model: Model, factor: Factor, spike: np.ndarray) -> Linkings:
@@ -40,7 +47,7 @@ def find_linkings(model: Model, factor: Factor, spike: np.ndarray) -> Linkings:
     columns, width = structure.active.shape
     centre = factor.draw(np.zeros(structure.size))
     ridges = list(_ridges(model, centre))
-    log_odds = np.zeros((len(ridges), columns, COUNT, width))
+    log_odds = np.zeros((len(ridges), columns, COUNT, 2, width))
     concerned = np.array([structure.sparse & np.isin(np.arange(width), own) for own, _ in ridges])
     mean, covariance = term_moments(factor, structure)
     spans = [slice(term * width, (term + 1) * width) for term in range(structure.terms)]
@@ -50,10 +57,11 @@ def find_linkings(model: Model, factor: Factor, spike: np.ndarray) -> Linkings:
     for ridge, (_, handle) in enumerate(ridges):
         for column, (mean, covariance) in enumerate(normals):
             if (own := np.flatnonzero(concerned[ridge, column])).size:
-                sds = spike[column, own], structure.slab[column, own]
-                found = _along_ridge(mean, covariance, own, handle, *sds, structure.share)
-                log_odds[ridge, column][:, own] = found
-    offset = -(np.logaddexp(0, log_odds) * concerned[:, :, None]).sum(axis=-1)
+                prior = (part[column, own] for part in (spike, structure.slab, structure.centre))
+                shares = structure.concentration @ structure.kind[own[0]]
+                found = _along_ridge(mean, covariance, own, handle, *prior, shares)
+                log_odds[ridge, column][..., own] = found
+    offset = -(np.log1p(np.exp(log_odds).sum(axis=-2)) * concerned[:, :, None]).sum(axis=-1)
     return Linkings(log_odds, offset, concerned)
 
 
@@ -81,9 +89,10 @@ def _along_ridge(
     handle: np.ndarray,
     spike: np.ndarray,
     slab: np.ndarray,
-    share_prior: np.ndarray,
+    centre: np.ndarray,
+    concentration: np.ndarray,
 ) -> np.ndarray:
-    """(linking, difference) log-odds, taking the items as independent given the linking."""
+    """(linking, half, difference) log-odds, taking the items as independent given the linking."""
     drift = covariance[own] @ handle / np.sqrt(handle @ covariance @ handle)
     beside = covariance[np.ix_(own, own)] - np.outer(drift, drift)
     precision = np.diag(np.linalg.pinv(beside, 1e-10, hermitian=True))
@@ -92,14 +101,25 @@ def _along_ridge(
     reach = 2 * np.sqrt(len(own))
     estimate = (mean[own] + np.linspace(-reach, reach, 201)[:, None] * drift) * precision * variance
 
-    def log_density(sd: np.ndarray) -> np.ndarray:
-        return -0.5 * (estimate**2 / (variance + sd**2) + np.log(variance + sd**2))[:, None]
+    def log_density(mean: Array, prior_variance: np.ndarray) -> np.ndarray:
+        total = variance + prior_variance
+        return -0.5 * ((estimate - mean) ** 2 / total + np.log(total))
 
-    real = log_density(slab) + np.log(_SHARES)[:, None]
-    trivial = log_density(spike) + np.log1p(-_SHARES)[:, None]
-    prior = (share_prior[0] - 1) * np.log(_SHARES) + (share_prior[1] - 1) * np.log1p(-_SHARES)
-    log_weight = np.logaddexp(real, trivial).sum(axis=-1) + prior + np.log(np.gradient(_SHARES))
+    halves = np.stack([log_density(sign * centre, slab**2 - centre**2) for sign in (1, -1)], axis=1)
+    ratios = np.exp((halves - log_density(0, spike**2)[:, None]).clip(max=500))
+    # The upper half's share, in the middle of each third of its default prior.
+    upper = np.array([0.07, 0.5, 0.93] if centre.any() else [1.0])
+    by_half = np.stack([upper, 1 - upper], axis=-1)
+    odds = (_SHARES / (1 - _SHARES))[:, None, None] * by_half
+    trivial, real = concentration[0] + len(own), concentration[1:].sum()
+    prior = (real - 1) * np.log(_SHARES) + (trivial - 1) * np.log1p(-_SHARES)
+    log_weight = np.log1p(odds.reshape(-1, 2) @ ratios).sum(axis=-1)
+    log_weight += np.repeat(prior + np.log(np.gradient(_SHARES)), len(upper))
+    log_weight += log_density(0, spike**2).sum(axis=-1, keepdims=True)
     # Flattened, because these weights are rough and a rival must not be overlooked.
     cumulative = np.cumsum(softmax(0.6 * log_weight.ravel()))
     chosen = np.searchsorted(cumulative, (np.arange(COUNT) + 0.5) / COUNT)
-    return np.clip((real - trivial).reshape(-1, len(own))[chosen], -6, 8)
+    linking, shares = np.unravel_index(chosen, log_weight.shape)
+    found = odds.reshape(-1, 2, 1)[shares] * ratios[linking]
+    found /= np.maximum(found.max(axis=1, keepdims=True) / 3000, 1)
+    return np.log(np.maximum(found, 0.002 * (by_half[0, :, None] > 0) + 1e-30))

@@ -39,7 +39,8 @@ class StockSampler:
         factor = gaussian.factorize(expansion, structure, sd)
         centre = factor.draw(np.zeros(structure.size))
         start = dict(zip(("shared", "coefficients"), structure.split(centre), strict=True))
-        start |= {"spike": np.zeros(kinds), "share": np.full((len(structure.active), kinds), 0.3)}
+        shares = np.full((len(structure.active), kinds), 0.4)
+        start |= {"spike": np.zeros(kinds), "share": shares, "upper": shares}
         if isinstance(tiles, Persons):
             start["traits"] = nodes.approximate(mode.model.items, mode.cells, tiles).mean
         options: dict[str, Any] = {}

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from bayesdif.inference.chains import CHUNK
 from bayesdif.inference.kernel import JUMP, SPIKE, STAY, SWEEP, Move
@@ -80,6 +79,8 @@ def schedule(
     merit = generator.random((most, columns)) + linkings.concerned[ridge].any(axis=-1)
     jumps = np.arange(columns) == merit[:, : max(structure.terms, 1)].argmax(axis=1, keepdims=True)
     jumps = (jumps | (level == 1)[:, None]) & (change == JUMP)[:, None]
+    jumped, at = np.zeros(uniform.shape), np.flatnonzero(change == JUMP)
+    jumped[at] = linkings.sides(ridge[at, None], linking[at], uniform[at])
     # Widely varied, since the posterior's width changes with the spike and a rejection is cheap.
     spike_sd = np.minimum(spike_scale * np.exp(generator.uniform(0, 2.2, (most, 1))), 1)
     spike_step = generator.normal(0, spike_sd)
@@ -93,10 +94,10 @@ def schedule(
         turn=np.where(
             structure.sparse, generator.random(uniform.shape) / reach[level, None, None], 1
         ),
-        threshold=np.log1p(-uniform),
+        uniform=uniform,
         ridge=ridge,
         redrawn=linkings.concerned[ridge] & jumps[..., None],
-        jumped=uniform < expit(linkings.log_odds[ridge[:, None], np.arange(columns), linking]),
+        jumped=jumped,
         spike_step=(change == SPIKE)[:, None] * spike_step,
         log_uniform=-generator.exponential(size=(most, 2, len(structure.membership))),
     )

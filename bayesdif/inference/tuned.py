@@ -6,9 +6,8 @@ from functools import partial
 
 import jax
 import numpy as np
-from scipy.special import expit
 
-from bayesdif.inference import engines, gaussian, kernel, linkings, nodes
+from bayesdif.inference import engines, gaussian, indicators, linkings, nodes
 from bayesdif.inference.chains import Chunk, in_threads
 from bayesdif.inference.devices import Placement
 from bayesdif.inference.gaussian import Expansion
@@ -131,11 +130,13 @@ class TunedSampler:
         """Chains start from linkings that span the plausible ones, first to last."""
         generator = self.generators[chain]
         linking = chain * (linkings.COUNT - 1) // (len(self.generators) - 1)
-        log_odds = self.linkings.log_odds[:, :, linking].sum(axis=0)
-        slab = (generator.random(log_odds.shape) < expit(log_odds)) | ~self.structure.sparse
-        return self._fresh(
-            self._choice(slab, spike), 0.5 * generator.normal(size=self.structure.size)
-        )
+        side = np.ones(self.structure.sparse.shape)
+        for ridge, concerned in enumerate(self.linkings.concerned):
+            drawn = self.linkings.sides(ridge, linking, generator.random(side.shape))
+            side = np.where(concerned, drawn, side)
+        side[self.structure.sparse & ~self.linkings.concerned.any(axis=0)] = 0
+        white = 0.5 * generator.normal(size=self.structure.size)
+        return self._fresh(self._choice(side, spike), white)
 
     def _recentre(self, position: np.ndarray) -> None:
         """Expand around the posterior mean, which suits the sparse posterior better."""
@@ -144,12 +145,12 @@ class TunedSampler:
         centre = self.mode._replace(position=position)
         self._aim(centre, centre.expansion(), spike)
         for chain, (old, point) in enumerate(states):
-            choice = self._choice(old.slab, old.spike)
+            choice = self._choice(old.side, old.spike)
             self.states[chain] = self._fresh(choice, choice.factor.whiten(point.position))
 
-    def _choice(self, slab: np.ndarray, spike: np.ndarray) -> Choice:
-        sd = kernel.prior_sd(self.structure, slab, spike)
-        return Choice(slab, spike, gaussian.factorize(self.expansion, self.structure, sd))
+    def _choice(self, side: np.ndarray, spike: np.ndarray) -> Choice:
+        prior = indicators.given(self.structure, side, spike)
+        return Choice(side, spike, gaussian.factorize(self.expansion, self.structure, *prior))
 
     def _fresh(self, choice: Choice, white: np.ndarray) -> State:
         """A state that awaits its likelihood: r is minus infinity, so any move is accepted."""

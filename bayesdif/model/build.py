@@ -71,7 +71,6 @@ def build_model(responses: Responses, spec: Spec, keying: np.ndarray | None = No
         shared_mean=np.array([normal.mean for normal in normals]),
         shared_sd=np.array([normal.sd for normal in normals]),
         **differences,
-        share=np.array([spec.priors.share.a, spec.priors.share.b]),
         design=population.design * 1.0,
         membership=membership * 1.0,
         unit_design=population.unit_design,

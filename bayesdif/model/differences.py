@@ -85,6 +85,10 @@ def lay_out_differences(
     for row, feature in enumerate(features, start=-len(others)):
         added[row] = (feature.values * ~anchors)[items.owner] * (items.roles == "location")
     pool = kind.argmax(axis=1) + len(kinds) * np.arange(len(active))[:, None]
+    leans, share = np.array([prior.lean for prior in priors]), spec.priors.share
+    # Without a lean the halves are one, and the upper stands for both.
+    lower = np.where(leans > 0, share.a / 2, 1e-30)
+    concentration = np.array([np.full(len(kinds), share.b), share.a - lower, lower])
     return {
         "difference": np.maximum(np.cumsum(may_differ) - 1, 0),
         "may_differ": may_differ * 1.0,
@@ -93,6 +97,8 @@ def lay_out_differences(
         "active": active * 1.0,
         "sparse": sparse,
         "slab": np.where(active, slab, 1.0),
+        "centre": np.where(sparse, slab * (kind @ leans), 0),
+        "concentration": concentration,
         "kind": kind,
         "pool": np.where(sparse, pool, -1),
         "spike": np.array([prior.spike for prior in priors]),

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Self
 
-from pydantic import PositiveFloat, model_validator
+from pydantic import Field, PositiveFloat, model_validator
 
 from bayesdif.data.options import Options
 
@@ -12,8 +12,8 @@ class _Distribution(Options):
     @model_validator(mode="before")
     @classmethod
     def _from_numbers(cls, value: Any) -> Any:
-        if isinstance(value, tuple | list) and len(value) == len(cls.model_fields):
-            return dict(zip(cls.model_fields, value, strict=True))
+        if isinstance(value, tuple | list) and 2 <= len(value) <= len(cls.model_fields):
+            return dict(zip(cls.model_fields, value, strict=False))
         return value
 
     def __str__(self) -> str:
@@ -39,6 +39,8 @@ class Sparse(_Distribution):
 
     spike: PositiveFloat
     slab: PositiveFloat
+    lean: float = Field(default=0.0, ge=0, le=0.95)
+    """The slab is two normal halves at plus and minus `lean` times its SD, with learned shares."""
 
     @model_validator(mode="after")
     def _check_order(self) -> Self:
@@ -66,8 +68,8 @@ class Priors(Options):
     log_testlet_sd: Normal = Normal(mean=-0.7, sd=0.7)
     correlation_shape: PositiveFloat = 1.0
     nuisance_loading: Sparse = Sparse(spike=0.05, slab=1.0)
-    shift_difference: Sparse = Sparse(spike=0.05, slab=0.8)
-    slope_difference: Sparse = Sparse(spike=0.05, slab=0.5)
+    shift_difference: Sparse = Sparse(spike=0.05, slab=0.9, lean=0.8)
+    slope_difference: Sparse = Sparse(spike=0.05, slab=0.6, lean=0.8)
     steps_difference: Sparse = Sparse(spike=0.03, slab=0.3)
     guessing_difference: Sparse = Sparse(spike=0.05, slab=0.5)
     residual_difference: Sparse = Sparse(spike=0.02, slab=0.3)

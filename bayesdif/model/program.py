@@ -23,21 +23,23 @@ def program(structure: Structure, grid: Grid | None, tiles: Tiles | Persons) -> 
 
 
 def prior(structure: Structure) -> tuple[Array, Array]:
-    """Sites `shared`, `spike`, `share` and `coefficients`; it returns the first and the last.
+    """Sites `shared`, `spike`, `share`, `upper` and `coefficients`; it returns the first and last.
 
-    The slab indicators are summed out, so any gradient-based sampler runs it.
+    The indicators are summed out, so any gradient-based sampler runs it.
     """
-    columns, kinds = len(structure.active), len(structure.spike)
+    shape = len(structure.active), len(structure.spike)
     shared = _sample("shared", dist.Normal(structure.shared_mean, structure.shared_sd))
-    spike = _sample("spike", dist.Normal().expand((kinds,)))
-    share = _sample("share", dist.Beta(*structure.share).expand((columns, kinds)))
-    in_slab = jnp.where(structure.sparse, share @ structure.kind.T, 0.5)
+    spike = _sample("spike", dist.Normal().expand(shape[1:]))
+    # These two make the Dirichlet prior. Where the halves are one, `upper` has no effect.
+    trivial, real = structure.concentration[0], structure.concentration[1:].sum(axis=0)
+    share = _sample("share", dist.Beta(real, trivial).expand(shape))
+    upper = _sample("upper", dist.Beta(real / 2, real / 2).expand(shape))
+    share, upper = (jnp.where(structure.sparse, p @ structure.kind.T, 0.5) for p in (share, upper))
+    weights = jnp.stack([1 - share, share * upper, share * (1 - upper)], axis=-1)
+    sd = jnp.stack([structure.spike_sd(spike), structure.half_sd, structure.half_sd], axis=-1)
+    parts = dist.Normal(structure.centre[..., None] * np.array([0, 1, -1]), sd)
     return shared, _sample(
-        "coefficients",
-        dist.MixtureSameFamily(
-            dist.CategoricalProbs(jnp.stack([1 - in_slab, in_slab], axis=-1)),
-            dist.Normal(0.0, jnp.stack([structure.spike_sd(spike), structure.slab], axis=-1)),
-        ),
+        "coefficients", dist.MixtureSameFamily(dist.CategoricalProbs(weights), parts)
     )
 
 
@@ -45,7 +47,8 @@ def prior_draws(structure: Structure, count: int, seed: int | None) -> np.ndarra
     """(draw, free parameter)."""
 
     def one(key: Array) -> Array:
-        shared, coefficients = numpyro.handlers.seed(prior, key)(structure)
+        with numpyro.handlers.seed(rng_seed=key):
+            shared, coefficients = prior(structure)
         return jnp.concatenate([shared, coefficients.ravel()])
 
     keys = np.random.default_rng(seed).integers(2**32, size=(count, 2), dtype=np.uint32)

@@ -77,6 +77,8 @@ class Structure:
     """(column, coefficient): which have the spike-and-slab prior. The rest have the slab."""
     slab: Array
     """(column, coefficient): SDs."""
+    centre: Array
+    """(column, coefficient): the mean of the slab's upper half."""
     kind: Array
     """(coefficient, kind): one-hot. Differences of one kind have a share and a spike."""
     pool: Array
@@ -84,8 +86,8 @@ class Structure:
     spike: Array
     widest_spike: Array
     """(kind,): SDs."""
-    share: Array
-    """The beta prior of the share in the slab."""
+    concentration: Array
+    """(3, kind): the Dirichlet prior of the shares in the spike and the upper and lower half."""
     design: Array
     """(cell, column)."""
     membership: Array
@@ -111,6 +113,11 @@ class Structure:
     @property
     def size(self) -> int:
         return len(self.shared_mean) + self.active.size
+
+    @property
+    def half_sd(self) -> Array:
+        """(column, coefficient): of each half of the slab."""
+        return (self.slab**2 - self.centre**2) ** 0.5
 
     def split(self, position: Array) -> tuple[Array, Array]:
         """(..., size) to the shared parameters and (..., column, coefficient)."""

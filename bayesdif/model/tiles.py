@@ -97,7 +97,7 @@ class _Cut(NamedTuple):
         positions, counts = patterns.tile(height)
         features = patterns.features[:, varying][positions]
         cell = patterns.cell[positions[:, 0]].astype(np.uint32)
-        return cls(features, features.any(axis=1), cell, counts)
+        return cls(features, np.asarray(features.any(axis=1)), cell, counts)
 
     @property
     def widths(self) -> np.ndarray:
@@ -117,7 +117,7 @@ def _plan(patterns: Patterns, present: np.ndarray, height: int) -> tuple[float, 
     costs = below * each + (len(ordered) - below) * each[-1]
     # A second stack has to earn its compilation.
     if costs.min() < 0.85 * costs[-1] - 5000:
-        return costs.min(), height, ordered[costs.argmin()]
+        return costs.min(), height, float(ordered[costs.argmin()])
     return costs[-1], height, np.inf
 
 

@@ -86,11 +86,13 @@ def _identification(findings: Findings) -> Iterator[str]:
         yield "The scale was identified by normal priors on all items' shifts (mean 0, SD"
         yield f"{shift.slab:g}), so that DIF is about zero on average."
     else:
-        spike = "a learned SD" if model.structure.learns_spike else f"{shift.spike:g}"
+        spike = "a learned SD" if model.structure.learns_spike else f"SD {shift.spike:g}"
         yield "No anchor items were chosen. The scale was identified by spike-and-slab priors on"
-        yield f"the item differences (for shifts, normal with SD {shift.slab:g} in the slab and"
-        yield f"{spike} in the spike), with a Beta({priors.share.a:g}, {priors.share.b:g}) prior on"
-        yield "the share in the slab."
+        yield f"the item differences. For shifts, the spike was normal with {spike}, and the slab"
+        centre, sd = shift.slab * shift.lean, shift.slab * (1 - shift.lean**2) ** 0.5
+        halves = f"a mixture of two normals with means ±{centre:.3g}, learned shares and"
+        yield f"{halves if centre else 'normal with'} SD {sd:.3g}. The share in the slab had a"
+        yield f"Beta({priors.share.a:g}, {priors.share.b:g}) prior."
 
 
 def _effects(findings: Findings) -> Iterator[str]:
