@@ -42,6 +42,7 @@ app = typer.Typer(
 )
 
 DataFile = Annotated[Path, typer.Argument(help="A CSV, Excel, SPSS, Stata, SAS or Parquet file.")]
+Reported = Annotated[bool, typer.Option(help="Whether to write report.html, with its checks.")]
 OutFolder = Annotated[Path, typer.Option(help="The folder for the results.")]
 
 
@@ -62,7 +63,9 @@ def _common(
 
 @app.command()
 @with_flags(DATA_AND_MODEL | BAYESIAN)
-def fit(data: DataFile, out: OutFolder = Path("results"), **flags: Any) -> None:
+def fit(
+    data: DataFile, out: OutFolder = Path("results"), report: Reported = True, **flags: Any
+) -> None:
     """Fit, print the findings, and write them with their tables and a report.
 
     The files are dif.csv, impact.csv, dtf.csv, summary.txt, report.html and fit.nc; with several
@@ -80,7 +83,7 @@ def fit(data: DataFile, out: OutFolder = Path("results"), **flags: Any) -> None:
     keep_compiled_code()
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         result = bayesdif.fit(data, **options)
-    write_results(out, result)
+    write_results(out, result, report)
     print(f"{result!r}\n\nWrote the results to {out}")
     if not result.converged:
         print("Error: the fit did not converge. Raise --max-draws.", file=sys.stderr)
@@ -92,6 +95,7 @@ def fit(data: DataFile, out: OutFolder = Path("results"), **flags: Any) -> None:
 def batch(
     data: Annotated[list[Path], typer.Argument(help="Data files, or a TOML manifest of jobs.")],
     out: OutFolder = Path("results"),
+    report: Reported = True,
     by: Annotated[Texts, flag("Columns. Each of their values makes a job.")] = None,
     workers: Annotated[
         Count, flag("Default: one per GPU, or else per core; 4 if submitted.")

@@ -4,7 +4,7 @@ import os
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -15,25 +15,22 @@ import xarray as xr
 from bayesdif import posterior, storage, tables, trait_tables
 from bayesdif.checks.own import Own
 from bayesdif.checks.table import Checks, check
-from bayesdif.data.labels import Label, find
+from bayesdif.data.labels import Label
 from bayesdif.data.responses import Responses
 from bayesdif.effects import decisions
-from bayesdif.effects.contrasts import SHARED, Contrasts, compare, contrasts
+from bayesdif.effects.contrasts import contrasts
 from bayesdif.effects.persons import person_scores
-from bayesdif.effects.total import cut_effects
 from bayesdif.errors import ConvergenceWarning, DataError
 from bayesdif.inference.diagnostics import Convergence
-from bayesdif.inference.run import Variables
 from bayesdif.model.build import Model
 from bayesdif.model.priors import Priors
 from bayesdif.model.spec import Spec
 from bayesdif.present import text
+from bayesdif.quantities import Quantities
 
 if TYPE_CHECKING:
     from bayesdif.plotting import Plots
     from bayesdif.sensitivity import Sensitivity
-
-_CUT_DRAWS = 400
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -89,9 +86,9 @@ class Fit:
         """
         if versus is None:
             return self._dif.copy()
-        pairs = self._pairs(versus)
+        pairs = self._of.pairs(versus)
         return self._marked(
-            tables.dif_table(self.model, pairs, self._effects(pairs), self._position)
+            tables.dif_table(self.model, pairs, self._of.effects(pairs), self._of.position)
         )
 
     def steps(self, versus: Label | None = None) -> pd.DataFrame:
@@ -99,7 +96,9 @@ class Fit:
 
         `beyond_shift` is the step's effect minus the mean over the item's steps.
         """
-        return self._marked(tables.steps_table(self.model, self._pairs(versus), self._position))
+        return self._marked(
+            tables.steps_table(self.model, self._of.pairs(versus), self._of.position)
+        )
 
     def impact(self) -> pd.DataFrame:
         """Each group's trait mean, SD and rank (1 is highest), with the linking's uncertainty.
@@ -107,7 +106,7 @@ class Fit:
         The reference, or else the average group, has mean 0. A covariate term's row gives
         the mean and SD one unit of it away from there.
         """
-        mean, sd = (np.atleast_3d(self._pooled(name)) for name in ("mean", "sd"))
+        mean, sd = (np.atleast_3d(self._of.pooled(name)) for name in ("mean", "sd"))
         return self._marked(tables.impact_table(self.model, mean, sd))
 
     def latent(
@@ -119,9 +118,12 @@ class Fit:
         `residual_sd` of each trait given the `target` (by default the first). `p_differs` is the
         probability of a difference beyond `margin`, in its likelier direction.
         """
-        pairs, index = self._pairs(versus), self._target(target or self.model.factors.names[0])
+        pairs, index = (
+            self._of.pairs(versus),
+            self._of.target(target or self.model.factors.names[0]),
+        )
         return self._marked(
-            trait_tables.latent_table(self.model, pairs, self._position, index, margin)
+            trait_tables.latent_table(self.model, pairs, self._of.position, index, margin)
         )
 
     def loadings(self) -> pd.DataFrame:
@@ -129,16 +131,16 @@ class Fit:
 
         `p_loads` is the probability that it is more than trivial, and `ratio` is Camilli's a2 / a1.
         """
-        self._target(None)
-        return self._marked(trait_tables.loadings_table(self.model, self._position))
+        self._of.target(None)
+        return self._marked(trait_tables.loadings_table(self.model, self._of.position))
 
     def explained(self, target: str | None = None, versus: Label | None = None) -> pd.DataFrame:
         """With several traits, each item's DIF among persons of equal `target` trait, in log-odds.
 
         The `total` is `explained` by the other traits, or `unique` to the item.
         """
-        pairs = self._pairs(versus)
-        draws = self._explained(pairs, self._target(target))
+        pairs = self._of.pairs(versus)
+        draws = self._of.explained(pairs, self._of.target(target))
         return self._marked(trait_tables.explained_table(self.model, pairs, draws))
 
     def projection(
@@ -148,9 +150,9 @@ class Fit:
 
         `matching` is as in `bayesdif.projection.apparent_dif`. The items' own DIF is left out.
         """
-        pairs, index = self._pairs(versus), self._target(target)
+        pairs, index = self._of.pairs(versus), self._of.target(target)
         return self._marked(
-            trait_tables.projection_table(self.model, pairs, self._position, index, matching)
+            trait_tables.projection_table(self.model, pairs, self._of.position, index, matching)
         )
 
     def dtf(
@@ -164,13 +166,13 @@ class Fit:
         data's own codes, it adds the effect there and the share of the focal group reclassified.
         Where there is a target trait, `secondary` is what the others add at equal target.
         """
-        pairs, bundle = self._pairs(versus), self._bundle(items)
-        draws = self._effects(pairs, bundle)
+        pairs, bundle = self._of.pairs(versus), self._of.bundle(items)
+        draws = self._of.effects(pairs, bundle)
         if self.model.factors.has_target:
-            points = self._explained(pairs, 0)["explained_points"]
+            points = self._of.explained(pairs, 0)["explained_points"]
             draws["secondary"] = np.nansum(points[..., bundle], axis=-1)
         if cut is not None:
-            draws |= self._at_cut(pairs, bundle, cut)
+            draws |= self._of.at_cut(pairs, bundle, cut)
         return self._marked(tables.dtf_table(self.model, pairs, bundle, draws))
 
     def between_groups(self) -> pd.DataFrame:
@@ -179,9 +181,9 @@ class Fit:
         if groups < 2:
             raise DataError("This fit has no groups. Fit it with group=.")
         effect = (
-            self._effects(contrasts(self.model, None, covariates=False))["effect"]
+            self._of.effects(contrasts(self.model, None, covariates=False))["effect"]
             if groups > 2
-            else self._pooled("effect")[:, :groups]
+            else self._of.pooled("effect")[:, :groups]
         )
         return self._marked(tables.spread_table(self.model, effect))
 
@@ -189,8 +191,8 @@ class Fit:
         """How much `effect` changes with each item feature, in log-odds."""
         if not self.model.features:
             raise DataError("This fit has no item features. Fit it with item_features=.")
-        effect = self._pooled("feature_effect")[:, self._default.profiles]
-        return self._marked(tables.features_table(self.model, self._default, effect))
+        effect = self._of.pooled("feature_effect")[:, self._of.default.profiles]
+        return self._marked(tables.features_table(self.model, self._of.default, effect))
 
     def parameters(
         self, form: Literal["slope-intercept", "abc"] = "slope-intercept"
@@ -199,7 +201,7 @@ class Fit:
         if form not in ("slope-intercept", "abc"):
             raise DataError(f"There is no form '{form}'. Choose 'slope-intercept' or 'abc'.")
         wanted = ("slope", "step_slope", "intercept", "guessing", "ceiling", "bend", "residual_sd")
-        draws = {name: self._pooled(name) for name in wanted if name in self.draws["posterior"]}
+        draws = {name: self._of.pooled(name) for name in wanted if name in self.draws["posterior"]}
         return self._marked(tables.parameters_table(self.model, draws, form))
 
     def scores(self, plausible_values: int = 5, seed: int | None = None) -> pd.DataFrame:
@@ -211,7 +213,7 @@ class Fit:
         if not 0 <= plausible_values <= 1000:
             raise DataError(f"plausible_values is {plausible_values}; choose from 0 to 1000.")
         generator = np.random.default_rng(self.spec.seed if seed is None else seed)
-        scores = person_scores(self.model, self._position, plausible_values, generator)
+        scores = person_scores(self.model, self._of.position, plausible_values, generator)
         names = ["eap", "sd", *(f"pv{k + 1}" for k in range(plausible_values))]
         if len(traits := self.model.factors.names) > 1:
             names = [f"{name}_{trait}" for trait in traits for name in names]
@@ -242,7 +244,7 @@ class Fit:
         favours the row's group. `discrepancies` adds functions of a frame of responses.
         """
         seed = self.spec.seed if seed is None else seed
-        return check(self.model, self._position, replicates, discrepancies, seed, self.converged)
+        return check(self.model, self._of.position, replicates, discrepancies, seed, self.converged)
 
     @property
     def plot(self) -> "Plots":
@@ -289,7 +291,7 @@ class Fit:
 
     @cached_property
     def _findings(self) -> text.Findings:
-        draws, bound = self._effects(self._default), tables.item_bounds(self.model)[0]
+        draws, bound = self._of.effects(self._of.default), tables.item_bounds(self.model)[0]
         relative = draws["effect"] / bound, draws["size"] / bound
         return text.Findings(
             model=self.model,
@@ -303,88 +305,19 @@ class Fit:
             latent=self.latent() if self.model.factors.has_target else None,
             explained=self.explained() if self.model.factors.has_target else None,
             loadings=self.loadings() if self.model.factors.searched else None,
-            hangs_on_linking=decisions.hangs_on_linking(*relative, self._default.given),
+            hangs_on_linking=decisions.hangs_on_linking(*relative, self._of.default.given),
         )
-
-    @cached_property
-    def _default(self) -> Contrasts:
-        return contrasts(self.model, self.audit.reference)
 
     @cached_property
     def _dif(self) -> pd.DataFrame:
-        effects = self._effects(self._default)
-        return self._marked(tables.dif_table(self.model, self._default, effects, self._position))
-
-    @property
-    def _position(self) -> np.ndarray:
-        return posterior.pooled(self.draws, "position", "sampler")
-
-    def _pooled(self, name: str) -> np.ndarray:
-        return posterior.pooled(self.draws, name)
-
-    def _pairs(self, versus: Label | None) -> Contrasts:
-        if versus is None:
-            return self._default
-        groups = self.audit.groups
-        if len(groups) < 2:
-            raise DataError("This fit has no groups to compare. Fit it with group=.")
-        reference = find(
-            versus,
-            [*groups, SHARED] if len(groups) > 2 and SHARED not in groups else groups,
-            "group",
+        effects = self._of.effects(self._of.default)
+        return self._marked(
+            tables.dif_table(self.model, self._of.default, effects, self._of.position)
         )
-        return contrasts(
-            self.model, reference if reference < len(groups) else None, covariates=False
-        )
-
-    def _target(self, name: str | None) -> int:
-        names = self.model.factors.names
-        if name is None and len(names) == 1:
-            raise DataError("This fit has one trait. Fit it with nuisance= or factors=.")
-        return 0 if name is None else find(name, names, "factor")
-
-    def _explained(self, pairs: Contrasts, target: int) -> Variables:
-        if pairs is self._default and not target:
-            return self._explained_by_default
-        return trait_tables.explained_draws(self.model, pairs, self._position, target)
 
     @cached_property
-    def _explained_by_default(self) -> Variables:
-        return trait_tables.explained_draws(self.model, self._default, self._position, 0)
-
-    def _bundle(self, items: Any) -> np.ndarray:
-        bundle = self.audit.chosen("*" if items is None else items)
-        if not bundle.any():
-            raise DataError("The bundle has no item that was fitted. Name at least one in items=.")
-        return bundle
-
-    def _effects(self, pairs: Contrasts, bundle: np.ndarray | None = None) -> Variables:
-        bundle = self._bundle(None) if bundle is None else bundle
-        if pairs is self._default and bundle.all():
-            names = ("effect", "size", "points", "signed", "unsigned")
-            return {name: self._pooled(name)[:, pairs.profiles] for name in names}
-        work = partial(posterior.effects_of, self.model, pairs, bundle)
-        return posterior.in_pieces(work, self._position, posterior.curve_size(self.model, pairs))
-
-    def _at_cut(self, pairs: Contrasts, bundle: np.ndarray, cut: float) -> Variables:
-        items, audit = self.model.items, self.audit
-        offset = sum(audit.lowest) + audit.set_aside_score
-        low, high = (
-            offset + sum(p[end] if p else sign * np.inf for p in items.points)
-            for end, sign in ((0, -1), (-1, 1))
-        )
-        if not low < cut <= high:
-            raise DataError(
-                f"The cut {cut} must be above {low:g} and at most {high:g}, the range of totals."
-            )
-
-        def work(piece: np.ndarray) -> Variables:
-            focal, baseline = compare(self.model, piece, pairs)
-            fair = np.where(bundle[items.owner], baseline, focal)
-            return cut_effects(items, focal, fair, cut - offset)._asdict()
-
-        thinned = self._position[:: max(1, len(self._position) // _CUT_DRAWS)]
-        return posterior.in_pieces(work, thinned, 3 * posterior.curve_size(self.model, pairs))
+    def _of(self) -> Quantities:
+        return Quantities(self.model, self.draws)
 
     def _marked(self, table: pd.DataFrame) -> pd.DataFrame:
         return table.assign(converged=self.converged)

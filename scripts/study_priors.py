@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, ndtr, softmax
 from scipy.stats import beta, halfcauchy, norm
-from study_accuracy import BOUND, SETTINGS, designs
+from study_accuracy import BOUND, designs
 
 LINKINGS = np.linspace(-1, 1, 101)
 SPIKE = 0.05
@@ -45,8 +45,20 @@ def horseshoe() -> Prior:
     return Prior(np.full(sd.shape, 1 / 16), 0 * sd, sd)
 
 
+def two_sided(slab: float, lean: float) -> Prior:
+    shares = itertools.product(quantiles(beta(1, 3), 8), quantiles(beta(0.5, 0.5), 8))
+    weight = np.array([(1 - real, real * upper, real * (1 - upper)) for real, upper in shares])
+    mean, sd = slab * lean * np.array([0, 1, -1]), [SPIKE, *[slab * (1 - lean**2) ** 0.5] * 2]
+    return Prior(weight, *(np.tile(each, (len(weight), 1)) for each in (mean, sd)))
+
+
+SIZES = {
+    "0.5 to 1": lambda generator, count: generator.uniform(0.5, 1, count),
+    "exponential, mean 0.5": lambda generator, count: generator.exponential(0.5, count),
+}
 PRIORS = {
-    "spike and slab": spike_and_slab([0], [0.8]),
+    "two-sided slab (default)": two_sided(0.9, 0.8),
+    "one normal slab": spike_and_slab([0], [0.8]),
     "horseshoe": horseshoe(),
     "learned scale": spike_and_slab([0], 0.8 * np.exp(quantiles(norm(0, 0.5), 5))),
     "learned centre": spike_and_slab(quantiles(norm(0, 0.6), 8), [0.5]),
@@ -54,12 +66,12 @@ PRIORS = {
 }
 
 
-def analyse(design: Any, seed: int) -> pd.DataFrame:
+def analyse(design: Any, sizes: str, seed: int) -> pd.DataFrame:
     generator, items, n = np.random.default_rng(seed), design["items"], np.array(design["n"])
     slope, location = generator.uniform(0.9, 2.0, items), generator.uniform(-1.3, 1.3, items)
     planted = np.arange(items) < round(design["share"] * items)
     sign = np.resize([-1, 1] if design["direction"] == "balanced" else [-1], items)
-    shift = sign * planted * generator.uniform(*SETTINGS["tune"][0], items)
+    shift = sign * planted * SIZES[sizes](generator, items)
     trait = np.add.outer([0, design["impact"]], quantiles(norm(), 20))[..., None]
     information = ((p := expit(slope * trait + location)) * (1 - p)).mean(axis=1)
     variance = (1.1 / (n[:, None] * information)).sum(axis=0)
@@ -86,7 +98,7 @@ def analyse(design: Any, seed: int) -> pd.DataFrame:
         mean_below = weight @ ndtr((-mean_error - LINKINGS[linking]) / mean_sd)
         rows[name] = pd.DataFrame(
             {
-                "misclassified": flagged != planted,
+                "misclassified": flagged != (np.abs(shift) > BOUND),
                 "false, up to 30% DIF": np.where(
                     ~planted & (design["share"] <= 0.3), flagged, np.nan
                 ),
@@ -99,10 +111,11 @@ def analyse(design: Any, seed: int) -> pd.DataFrame:
 
 
 def main(sets: int) -> None:
-    rows = pd.concat(analyse(design, k) for k, design in designs("tune", sets, 0).iterrows())
-    means = rows.groupby("prior", sort=False).mean()
-    means["RMSE x 100"] **= 0.5
-    print((100 * means).round(2).to_string())
+    for sizes in SIZES:
+        made = (analyse(design, sizes, k) for k, design in designs("tune", sets, 0).iterrows())
+        means = pd.concat(made).groupby("prior", sort=False).mean()
+        means["RMSE x 100"] **= 0.5
+        print(f"Shifts: {sizes}\n{(100 * means).round(2).to_string()}")
 
 
 if __name__ == "__main__":

@@ -91,7 +91,7 @@ def test_python_flags_and_toml_have_the_same_options():
 
     options = set(bd.Spec.model_fields)
     assert names(bd.fit) == options | {"data", "spec", "program", "progress"}
-    assert names(cli.fit) == options | {"data", "spec", "out"}
+    assert names(cli.fit) == options | {"data", "spec", "out", "report"}
     assert names(cli.batch) == names(cli.fit) | names(bd.batch) - {"options", "progress"}
 
 

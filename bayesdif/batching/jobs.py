@@ -37,6 +37,7 @@ class Job:
     """The scored responses, compressed so that all jobs fit in memory at once."""
     fingerprint: str = ""
     cause: str = ""
+    report: bool = True
 
     @property
     def folder(self) -> str:
@@ -50,7 +51,7 @@ class Job:
         return pickle.loads(zlib.decompress(self.packed))
 
 
-def plan(sources: Sequence[Source]) -> tuple[list[Job], list[str]]:
+def plan(sources: Sequence[Source], report: bool = True) -> tuple[list[Job], list[str]]:
     """The jobs, and notes on the splitting. Raises `DataError` if none can be fitted."""
     jobs: list[Job] = []
     notes: list[str] = []
@@ -69,7 +70,10 @@ def plan(sources: Sequence[Source]) -> tuple[list[Job], list[str]]:
                 f"Two jobs are called '{other.name}'. Give each file once, and each job of a "
                 "manifest a name of its own."
             )
-    return jobs, notes
+    return [
+        dataclasses.replace(job, report=report, fingerprint=_digest(job.fingerprint, report))
+        for job in jobs
+    ], notes
 
 
 def _jobs_of(source: Source, notes: list[str]) -> Iterator[Job]:

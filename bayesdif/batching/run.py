@@ -28,6 +28,7 @@ def batch(
     *,
     out: str | os.PathLike[str],
     by: Label | Sequence[Label] | None = None,
+    report: bool = True,
     workers: int | None = None,
     scheduler: "str | Client | None" = None,
     submit: Literal["slurm", "pbs"] | None = None,
@@ -47,6 +48,7 @@ def batch(
         data: A frame or file; a list of files; {name: frame or file}; or a TOML manifest.
         out: The folder for the results, which all workers must see.
         by: Columns. Each combination of their values makes a job.
+        report: Whether each job gets a report.html, which takes longer than a small fit.
         workers: By default one per GPU, or else per core; 4 if they are submitted.
         scheduler: The address of a Dask scheduler, or a `Client`, whose workers to use.
         submit: "slurm" or "pbs", to submit the workers to a queue. With `device="gpu"` each asks
@@ -75,7 +77,7 @@ def batch(
     sources = find_sources(data, options | {"by": by})
     files = [source.data for source in sources if isinstance(source.data, Path)]
     require_writable(folder, files, outcome.FILES)
-    jobs, notes = plan(sources)
+    jobs, notes = plan(sources, report)
     causes = {job.name: job.cause for job in jobs if job.cause}
 
     with store.claimed(folder) as staging:
@@ -91,14 +93,14 @@ def batch(
             try:
                 with (
                     _pool(todo, workers, scheduler, submission, staging) as pool,
-                    job_progress(len(todo), str(pool), progress) as report,
+                    job_progress(len(todo), str(pool), progress) as announce,
                 ):
                     for job, (written, cause) in dispatch(pool, todo, staging):
                         if written is None:
                             causes[job.name] = cause
                         else:
                             records[job.name] = store.commit(folder, job, written)
-                        report(job.name, outcome.state_of(records.get(job.name), cause)[0])
+                        announce(job.name, outcome.state_of(records.get(job.name), cause)[0])
             finally:
                 result = outcome.publish(folder, jobs, records, causes, notes)
     if not result.converged:

@@ -50,7 +50,7 @@ def _fit_and_write(job: Job, folder: Path) -> Path:
     start = time.perf_counter()
     fit = fit_responses(job.responses(), job.spec, progress=False)
     folder.mkdir()
-    tables = write_results(folder, fit)
+    tables = write_results(folder, fit, job.report)
     dif = tables["dif"]
     summary = {
         "converged": fit.converged,

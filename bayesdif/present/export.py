@@ -70,18 +70,23 @@ def require_writable(
         raise DataError(f"Cannot write to {folder}: {existing} is not a writable folder.")
 
 
-def write_results(folder: Path, fit: Any) -> dict[str, pd.DataFrame]:
+def write_results(folder: Path, fit: Any, report: bool) -> dict[str, pd.DataFrame]:
     """Write a `Fit`'s files, and return its tables. Earlier ones stay until all are written."""
     names = TABLES if fit.model.items.traits > 1 else _ALWAYS
     tables = {name: getattr(fit, name)() for name in names}
     with ExitStack() as stack:
         files = [*(f"{name}.csv" for name in tables), *_OTHER_FILES]
+        files = [name for name in files if report or name != "report.html"]
         staged = {name: stack.enter_context(replacing(folder / name)) for name in files}
         for name, table in tables.items():
             write_csv(table, staged[f"{name}.csv"])
         staged["summary.txt"].write_text(f"{fit!r}\n", encoding="utf-8")
-        fit.report(staged["report.html"])
         fit.save(staged["fit.nc"])
+        if report:
+            fit.report(staged["report.html"])
+    earlier = folder / "report.html"
+    if not report and earlier.is_file() and b"fitted with bayesdif" in earlier.read_bytes():
+        earlier.unlink()  # It must not pass for this fit's.
     remove_tables(folder, [name for name in TABLES if name not in tables])
     return tables
 

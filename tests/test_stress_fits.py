@@ -1,0 +1,77 @@
+"""Fits of odd designs end in finite, converged results or in a `DataError`.
+
+Each shape costs a compilation, so by default a few are drawn. BAYESDIF_STRESS=60 draws sixty.
+"""
+
+import os
+
+import numpy as np
+import pytest
+from hypothesis import Phase, example, given, settings
+from hypothesis import strategies as st
+from test_stress import DESIGNS, draw
+
+import bayesdif as bd
+from bayesdif.inference.diagnostics import rhat_and_ess
+from bayesdif.present.export import write_results
+
+
+@settings(
+    max_examples=int(os.environ.get("BAYESDIF_STRESS", 2)), phases=[Phase.explicit, Phase.generate]
+)
+@given(st.sampled_from(list(DESIGNS)), st.integers(0, 9))
+@example("nearly Guttman", 1)
+def test_data_without_dif_give_no_verdict_of_dif(design, seed):
+    frame, options = draw(seed, **DESIGNS[design])
+    try:
+        fit = bd.fit(frame, **options, seed=seed)
+    except bd.DataError as error:
+        assert len(str(error).split(". ")) > 1  # The cause, and the way out.
+        return
+    given = fit.dif().query("verdict != 'not given'")
+    for table in (given, fit.impact(), fit.scores().dropna(how="all"), fit.check(100)):
+        assert np.isfinite(table.select_dtypes("number")).all(axis=None)
+    assert fit.converged and not given["verdict"].isin(["moderate", "large"]).any()
+
+
+def test_the_order_of_rows_items_and_groups_does_not_matter(many_groups, many_groups_fit):
+    names = dict(zip(sorted(set(many_groups["group"])), "fbdace", strict=True))
+    frame = many_groups.sample(frac=1, random_state=0).iloc[:, ::-1]
+    other = bd.fit(frame.assign(group=frame["group"].map(names)), group="group", seed=2)
+    for name in ("effect", "size", "mean", "sd"):
+        first = many_groups_fit.draws["posterior"][name]
+        second = other.draws["posterior"][name].sel(group=list(names.values()))
+        second = second.sel(item=first["item"]) if "item" in first.dims else second
+        both = [
+            each.to_numpy().reshape(*each.shape[:2], -1).transpose(2, 0, 1)
+            for each in (first, second)
+        ]
+        both = [draws[np.isfinite(both[0][:, 0, 0])] for draws in both]
+        variance = sum(draws.var(axis=(1, 2)) / rhat_and_ess(draws)[1] for draws in both)
+        gap = both[0].mean(axis=(1, 2)) - both[1].mean(axis=(1, 2))
+        assert np.abs(gap / np.sqrt(variance)).max() < 4.5
+
+
+@pytest.mark.parametrize("failure", [KeyboardInterrupt(), OSError("No space left on device")])
+def test_an_interrupt_or_a_full_disk_leaves_earlier_results_whole(
+    failure, planted_fit, aggression_fit, tmp_path, monkeypatch
+):
+    def fail(self, path):
+        path.write_text("half")
+        raise failure
+
+    write_results(tmp_path, planted_fit, report=False)
+    earlier = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+    monkeypatch.setattr(bd.Fit, "report", fail)
+    with pytest.raises(type(failure)):
+        write_results(tmp_path, aggression_fit, report=True)
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == earlier
+
+
+def test_an_earlier_report_does_not_outlive_its_fit(planted_fit, tmp_path):
+    planted_fit.report(page := tmp_path / "report.html", checks=False)
+    write_results(tmp_path, planted_fit, report=False)
+    assert not page.exists()
+    page.write_text("A page of the user's own")
+    write_results(tmp_path, planted_fit, report=False)
+    assert page.exists()
