@@ -7,7 +7,7 @@ import os
 
 import numpy as np
 import pytest
-from hypothesis import Phase, example, given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from test_stress import DESIGNS, draw
 
@@ -16,22 +16,28 @@ from bayesdif.inference.diagnostics import rhat_and_ess
 from bayesdif.present.export import write_results
 
 
-@settings(
-    max_examples=int(os.environ.get("BAYESDIF_STRESS", 2)), phases=[Phase.explicit, Phase.generate]
-)
+@settings(max_examples=int(os.environ.get("BAYESDIF_STRESS", 2)), phases=[Phase.generate])
 @given(st.sampled_from(list(DESIGNS)), st.integers(0, 9))
-@example("nearly Guttman", 1)
 def test_data_without_dif_give_no_verdict_of_dif(design, seed):
     frame, options = draw(seed, **DESIGNS[design])
     try:
         fit = bd.fit(frame, **options, seed=seed)
+        checks = fit.check(100)
     except bd.DataError as error:
-        assert len(str(error).split(". ")) > 1  # The cause, and the way out.
+        assert design in ("extreme weights", "five persons"), error  # Too few persons count.
         return
     given = fit.dif().query("verdict != 'not given'")
-    for table in (given, fit.impact(), fit.scores().dropna(how="all"), fit.check(100)):
+    for table in (given, fit.impact(), fit.scores().dropna(how="all"), checks):
         assert np.isfinite(table.select_dtypes("number")).all(axis=None)
     assert fit.converged and not given["verdict"].isin(["moderate", "large"]).any()
+
+
+def test_a_guttman_scale_is_not_held_back_by_the_prior():
+    frame, options = draw(1, sizes=(1500, 1000), slope=25, mean=-0.5, items=10)
+    fit = bd.fit(frame, **options, seed=1)
+    assert not fit.dif()["flagged"].any() and "Guttman" in repr(fit.audit)
+    assert fit.draws["posterior"]["slope"].median() == pytest.approx(25, rel=0.2)
+    assert fit.priors.slope.sd > 10
 
 
 def test_the_order_of_rows_items_and_groups_does_not_matter(many_groups, many_groups_fit):

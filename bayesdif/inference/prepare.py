@@ -10,8 +10,10 @@ from bayesdif.inference.gaussian import Expansion
 from bayesdif.inference.mode import Mode, climb, find_mode
 from bayesdif.model.build import Model, build_model
 from bayesdif.model.loadings import rough_loadings
+from bayesdif.model.priors import Normal, Priors
 
 _LEAST_DRAWS = 2000
+_STEEP = 3.5
 
 
 def prepare(model: Model) -> tuple[Mode, Expansion]:
@@ -28,10 +30,38 @@ def prepare(model: Model) -> tuple[Mode, Expansion]:
         )
         model = build_model(responses, spec, _keying(find_mode(free)[0]))
     mode, expansion = find_mode(model)
+    if spec.priors.slope == Priors().slope and (steepness := _typical_slope(mode)) > _STEEP:
+        model = _with_wider_priors(model, steepness)
+        mode, expansion = find_mode(model)
     mode = mode._replace(model=dataclasses.replace(model, keying=_keying(mode)))
     if sandwich.needs_adjustment(model):
         return climb(mode.with_structure(adjustment=sandwich.adjustment(mode)))
     return mode, expansion
+
+
+def _typical_slope(mode: Mode) -> float:
+    structure = mode.model.structure
+    slopes = mode.model.items.slopes(structure.common(*structure.split(mode.position)))
+    return float(np.median(np.linalg.norm(slopes, axis=0)))
+
+
+def _with_wider_priors(model: Model, steepness: float) -> Model:
+    """The default prior would hold steep items back, and a group's release would pass for DIF."""
+    priors, factor = model.spec.priors, round(steepness)
+    wider = {
+        name: Normal(mean=prior.mean, sd=factor * prior.sd)
+        for name in ("slope", "location")
+        if (prior := getattr(priors, name)) == getattr(Priors(), name)
+    }
+    note = (
+        f"The items are very steep, as in a Guttman scale, so the priors of {' and '.join(wider)} "
+        f"were made {factor} times as wide."
+    )
+    return build_model(
+        dataclasses.replace(model.responses, notes=(*model.responses.notes, note)),
+        model.spec.model_copy(update={"priors": priors.model_copy(update=wider)}),
+        model.keying,
+    )
 
 
 def _keying(mode: Mode) -> np.ndarray:
