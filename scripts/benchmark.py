@@ -1,115 +1,43 @@
-"""Time the main job beside its peers.
+"""Time bayesdif, beside its peers where there are some. Run it on an idle machine.
 
-    python scripts/benchmark.py [--jobs 2x2000 ...] [--rscript PATH] [--mirt-python PATH]
+    python scripts/benchmark.py [SUITE ...] [--only NAME ...] [--rscript R] [--mirt-python PYTHON]
 
-The peers are R's mirt, the PyPI package mirt, and hand-written NumPyro. A peer whose
-interpreter is not named is left out. Run it on an idle machine.
+Without a suite it runs them all, which takes hours. A peer is left out unless its interpreter
+is named.
 """
 
 import argparse
-import statistics
-import sys
-import tempfile
-from collections.abc import Callable
+import os
 from pathlib import Path
-from typing import Any
 
-import measure
-import pandas as pd
+from benchmarks import batch, classical, designs, features, main, traits
 
-import bayesdif as bd
-
-SEED = 2027
-
-
-def _bfi() -> pd.DataFrame:
-    frame = bd.datasets.bfi()
-    return pd.concat([frame["gender"].rename("group"), frame.filter(like="N") - 1], axis=1)
-
-
-JOBS: dict[str, Callable[[], pd.DataFrame]] = {
-    "2x2000": lambda: bd.simulate(2000, 30, seed=SEED),
-    "2x250": lambda: bd.simulate(250, 30, seed=SEED),
-    "bfi": _bfi,
-    "2x50000": lambda: bd.simulate(50_000, 30, seed=SEED),
+SUITES = {
+    each.__name__.split(".")[-1]: each
+    for each in (main, features, classical, designs, traits, batch)
 }
 
-
-def median(runs: int, work: Callable[[], dict[str, float]]) -> dict[str, float]:
-    results = [work() for _ in range(runs)]
-    return {name: statistics.median(each[name] for each in results) for name in results[0]}
-
-
-def show(name: str, wall: float, cpu: float, gb: float, ess: float = 0) -> None:
-    rate = f"{ess:8.0f} ESS {ess / cpu:9.3g} ESS/CPU s" if ess else ""
-    print(f"  {name:34}{wall:8.2f} s wall {cpu:8.2f} s CPU {gb:6.2f} GB{rate}", flush=True)
-
-
-def show_process(name: str, figures: dict[str, float]) -> None:
-    show(name, figures["process_wall"], figures["process_cpu"], figures["gb"])
-
-
-def show_call(name: str, figures: dict[str, float]) -> None:
-    show(name, figures["wall"], figures["cpu"], figures["gb"], figures.get("ess", 0))
-
-
-def time_bayesdif(data: Path, spec: dict[str, Any], runs: int) -> None:
-    flags = [f"--{name}={v if isinstance(v, str) else ','.join(v)}" for name, v in spec.items()]
-
-    def whole_command(cache: str) -> dict[str, float]:
-        words = "fit", data, *flags, "--out", data.parent / "results"
-        return measure.command(
-            sys.executable, "-m", "bayesdif", *words, environment={"XDG_CACHE_HOME": cache}
-        )
-
-    caches = [tempfile.mkdtemp(dir=data.parent) for _ in range(runs)]
-    empty, seeds = iter(caches), iter(range(runs))
-    show_process("bayesdif fit, empty cache", median(runs, lambda: whole_command(next(empty))))
-    show_process("bayesdif fit, filled cache", median(runs, lambda: whole_command(caches[0])))
-    second = median(runs, lambda: measure.fit(data, spec | {"seed": next(seeds)}, 2))
-    show_call("bd.fit, second call", second)
-
-
-def time_job(data: Path, options: argparse.Namespace) -> None:
-    time_bayesdif(data, {"group": "group"}, options.runs)
-    if options.mirt_python:
-        show_call(
-            "Python mirt, likelihood ratio",
-            measure.command(options.mirt_python, measure.PEERS / "python_mirt.py", data),
-        )
-    if options.rscript:
-        show_process(
-            "R mirt, likelihood ratio",
-            measure.command(options.rscript, measure.PEERS / "r_mirt.R", data),
-        )
-    if options.textbook[1]:
-        show_call(
-            "textbook NumPyro",
-            measure.command(sys.executable, measure.PEERS / "textbook.py", data, *options.textbook),
-        )
-
-
-def arguments(description: str | None) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--rscript", help="an Rscript that has mirt")
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(
+        description=__doc__,
+        epilog="\n".join(f"{name}: {str(s.__doc__).splitlines()[0]}" for name, s in SUITES.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("suites", nargs="*", help=", ".join(SUITES))
+    parser.add_argument("--only", nargs="+", default=["*"], help="names or globs of jobs")
+    parser.add_argument("--sizes", nargs="+", choices=features.SIZES, default=list(features.SIZES))
+    parser.add_argument("--rscript", help="an Rscript that has mirt and TAM")
+    parser.add_argument("--mirt-python", help="a Python that has mirt and pandas")
+    parser.add_argument("--pisa", type=Path, help="sirt's data.pisa2006Read, saved as CSV")
     parser.add_argument(
         "--textbook", nargs=2, type=int, default=[500, 1000], metavar=("WARMUP", "DRAWS")
     )
-    parser.add_argument("--runs", type=int, default=3, help="of bayesdif; the median is shown")
-    return parser
-
-
-def main() -> None:
-    parser = arguments(__doc__)
-    parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
-    parser.add_argument("--mirt-python", help="a Python that has mirt and pandas")
+    parser.add_argument("--runs", type=int, default=3, help="of a main job; the median is shown")
+    parser.add_argument("--patience", type=int, default=600, help="seconds for a feature or a peer")
     options = parser.parse_args()
-    for job in options.jobs:
-        print(job, flush=True)
-        with tempfile.TemporaryDirectory() as folder:
-            JOBS[job]().to_csv(data := Path(folder) / "data.csv", index=False)
-            time_job(data, options)
-
-
-if __name__ == "__main__":
-    main()
+    if unknown := set(options.suites) - set(SUITES):
+        parser.error(f"There is no suite {unknown.pop()}.")
+    os.environ.pop("JAX_COMPILATION_CACHE_DIR", None)
+    for name in options.suites or SUITES:
+        print(f"== {name}", flush=True)
+        SUITES[name].run(options)

@@ -1,45 +1,24 @@
-"""Time the classical methods beside their fastest peers: the second call in a process.
-
-    python scripts/benchmark_classical.py [--sizes ...] [--rscript PATH] [--mirt-python PATH]
+"""The classical methods that have a peer, beside it: the second call in a process.
 
 The peers do not purify and take a clean array. Ours is timed from a frame, with its audit, both
-without purification and with it. A peer is stopped after --patience seconds.
+without purification and with it.
 """
 
 import argparse
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 from typing import Any
 
-import measure
 import pandas as pd
 
 import bayesdif as bd
+from benchmarks import measure
 
-SIZES = {"30x4000": (30, 2000), "100x100000": (100, 50_000)}
+SIZES = {"usual": (30, 2000), "large": (100, 50_000)}
 IN_PYTHON_MIRT = ("mantel_haenszel", "sibtest", "calibrate", "likelihood_ratio")
-PURIFIED = (
-    "mantel_haenszel",
-    "sibtest",
-    "logistic",
-    "likelihood_ratio",
-    "mantel",
-    "standardization",
-    "loglinear",
-    "discriminant",
-    "lord",
-)
-OTHERS = (
-    "calibrate",
-    "areas",
-    "effect_sizes",
-    "linn_harnisch",
-    "invariance",
-    "conditional_association",
-)
+METHODS = (*IN_PYTHON_MIRT, "logistic")
 
 
 def seconds(method: str, frame: pd.DataFrame, **options: Any) -> float:
@@ -67,27 +46,13 @@ def peer(method: str, data: Path, options: argparse.Namespace) -> str:
         return f"{'>':>5}{options.patience:4} {name}"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
-    parser.add_argument("--methods", nargs="+", default=[*PURIFIED, *OTHERS])
-    parser.add_argument("--rscript")
-    parser.add_argument("--mirt-python", help="a Python that has mirt and pandas")
-    parser.add_argument("--patience", type=int, default=600)
-    options = parser.parse_args()
-    for size in options.sizes:
+def run(options: argparse.Namespace) -> None:
+    for size in filter(SIZES.get, options.sizes):
         frame = bd.simulate(*SIZES[size][::-1], seed=2027)
         print(f"{size:26}    plain purified     peer  (wall seconds)")
         with tempfile.TemporaryDirectory() as folder:
             frame.to_csv(data := Path(folder) / "data.csv", index=False)
-            for method in options.methods:
-                variants = [{"purify": False}, {}] if method in PURIFIED else [{}]
+            for method in measure.chosen(METHODS, options):
+                variants = [{"purify": False}, {}] if method != "calibrate" else [{}]
                 ours = "".join(f"{seconds(method, frame, **each):9.3f}" for each in variants)
                 print(f"  {method:24}{ours:18}{peer(method, data, options)}", flush=True)
-            words = "classical", data, "--group", "group", "--method", "mantel-haenszel"
-            whole = measure.command(sys.executable, "-m", "bayesdif", *words)
-            print(f"  whole command: {whole['process_wall']:.2f} s, {whole['gb']:.2f} GB")
-
-
-if __name__ == "__main__":
-    main()

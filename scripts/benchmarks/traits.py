@@ -1,19 +1,13 @@
-"""Time the design of Camilli (1992), with invariant items, beside its peers.
-
-    python scripts/benchmark_traits.py [--rscript PATH] [--textbook WARMUP DRAWS]
-
-The peers are R's mirt, for point estimates with standard errors, and hand-written NumPyro.
-"""
+"""Camilli's (1992) design with invariant items, beside R's mirt and hand-written NumPyro."""
 
 import argparse
 import sys
 import tempfile
 from pathlib import Path
 
-import measure
-from benchmark import SEED, arguments, show_call, show_process, time_bayesdif
-
 import bayesdif as bd
+from benchmarks import measure
+from benchmarks.main import SEED, show_call, show_process, time_bayesdif
 
 OPTIONS = {"group": "group", "nuisance": ["I0[6-9]", "I10"], "anchors": ["all"], "link": "probit"}
 
@@ -31,7 +25,7 @@ def time_all(data: Path, options: argparse.Namespace) -> None:
         show_call("textbook NumPyro, probit", figures)
 
 
-if __name__ == "__main__":
+def run(options: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory() as folder:
         bd.datasets.camilli(SEED).to_csv(path := Path(folder) / "data.csv", index=False)
-        time_all(path, arguments(__doc__).parse_args())
+        time_all(path, options)

@@ -1,10 +1,11 @@
 """Timing a command, or one fit, in a process of its own. The benchmarks share this.
 
-    python scripts/measure.py DATA OPTIONS_AS_JSON CALLS
+    python scripts/benchmarks/measure.py DATA OPTIONS_AS_JSON CALLS
 
 prints the figures of the last of CALLS calls of `bayesdif.fit`.
 """
 
+import argparse
 import json
 import os
 import subprocess
@@ -12,10 +13,16 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Iterable
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
 PEERS = Path(__file__).parent / "peers"
+
+
+def chosen(names: Iterable[str], options: argparse.Namespace) -> list[str]:
+    return [name for name in names if any(fnmatch(name, glob) for glob in options.only)]
 
 
 def command(

@@ -1,9 +1,6 @@
-"""Time whole first fits of large designs: many groups, booklets, covariates, five traits.
+"""First fits of large designs: many groups, booklets, covariates, five traits and PISA.
 
-    python scripts/benchmark_large.py [--jobs ...] [--pisa FILE] [--rscript PATH]
-
-FILE is PISA 2006 reading as the R package sirt ships it (`data.pisa2006Read`), saved as CSV.
-With an Rscript that has TAM, its weighted 2PL without DIF is timed on that file too.
+With an Rscript, TAM's weighted 2PL without DIF is timed on the PISA file too.
 """
 
 import argparse
@@ -12,11 +9,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import measure
 import numpy as np
 import pandas as pd
 
 import bayesdif as bd
+from benchmarks import measure
 
 SEED = 2027
 
@@ -68,18 +65,13 @@ def show(name: str, figures: dict[str, Any]) -> None:
     print(f"{name:16}{line.format(**figures)}", flush=True)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--jobs", nargs="*", choices=JOBS, default=list(JOBS))
-    parser.add_argument("--pisa", type=Path)
-    parser.add_argument("--rscript", help="an Rscript that has TAM")
-    options = parser.parse_args()
-    for job in options.jobs:
+def run(options: argparse.Namespace) -> None:
+    for job in measure.chosen(JOBS, options):
         make, spec = JOBS[job]
         with tempfile.TemporaryDirectory() as folder:
             make().to_csv(data := Path(folder) / "data.csv", index=False)
             show(job, measure.fit(data, spec, calls=1))
-    if options.pisa:
+    if options.pisa and measure.chosen(["pisa"], options):
         show(
             "PISA",
             measure.fit(options.pisa, {"items": "R*", "group": "cnt", "weights": "wgt"}, calls=1),
@@ -89,7 +81,3 @@ def main() -> None:
                 "PISA, TAM",
                 measure.command(options.rscript, measure.PEERS / "r_tam.R", options.pisa),
             )
-
-
-if __name__ == "__main__":
-    main()
