@@ -18,7 +18,7 @@ def horseshoe(likelihood: bd.Likelihood) -> None:
     local = numpyro.sample("local", dist.HalfCauchy(1.0).expand([rows, items]))
     # NUTS mixes better on standard normals that are scaled afterwards.
     standard = numpyro.sample("standard", dist.Normal().expand([rows, items]))
-    # Piironen and Vehtari's (2017) regularization: no shift's SD is above 2 logits.
+    # It is regularized: no shift's SD is above 2 logits.
     scale = ((overall * local) ** -2 + 2.0**-2) ** -0.5
 
     # What is not named here, such as the items' slopes, keeps its default prior.

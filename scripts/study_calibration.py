@@ -1,4 +1,4 @@
-"""Simulation-based calibration of the tuned sampler (Talts et al., 2018).
+"""Simulation-based calibration of the tuned sampler.
 
     python scripts/study_calibration.py [--sets 200] [CASE ...]
 

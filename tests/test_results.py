@@ -249,6 +249,11 @@ def test_priors_can_be_printed_and_replaced(planted, planted_fit):
     assert "Normal(mean=1, sd=2)" in str(tight.priors)
 
 
+def test_a_slab_given_as_a_pair_has_no_lean():
+    assert bd.Priors.parse({"shift_difference": (0.05, 0.8)}).shift_difference.lean == 0
+    assert bd.Priors.parse({"shift_difference": {"slab": 1.2}}).shift_difference.lean == 0.8
+
+
 def test_draws_reach_arviz(planted_fit):
     import arviz
 

@@ -11,8 +11,8 @@ class Comparison:
     """Observed values (check,) beside their replicates.
 
     The first replicates set each check's centre and scale. `p_adjusted` is then the share of
-    replicates whose largest |z| over all checks reaches the observed one (Westfall and Young,
-    1993), which allows for the number of checks and for their correlation.
+    replicates whose largest |z| over all checks reaches the observed one (the max-T
+    method), which allows for the number of checks and for their correlation.
     """
 
     def __init__(self, observed: np.ndarray, first: np.ndarray) -> None:

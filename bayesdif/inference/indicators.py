@@ -49,7 +49,7 @@ def sweep(
     prior_mean: Array,
     concentration: Array,
 ) -> Array:
-    """Visit the indicators in the order of `turn`, and move each by Liu's (1996) Metropolized
+    """Visit the indicators in the order of `turn`, and move each by a Metropolized
     Gibbs step. The last three arguments have a row for each of `SIDES`.
 
     With a random order the sweep is reversible. A `turn` of 1 or more is skipped.
