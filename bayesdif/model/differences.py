@@ -85,7 +85,9 @@ def lay_out_differences(
     for row, feature in enumerate(features, start=-len(others)):
         added[row] = (feature.values * ~anchors)[items.owner] * (items.roles == "location")
     pool = kind.argmax(axis=1) + len(kinds) * np.arange(len(active))[:, None]
-    leans, share = np.array([prior.lean for prior in priors]), spec.priors.share
+    # Among many groups, "one is lower" and "the others are higher" would be separate modes.
+    leans = np.array([prior.lean for prior in priors]) * (not population.blocks)
+    share = spec.priors.share
     # Without a lean the halves are one, and the upper stands for both.
     lower = np.where(leans > 0, share.a / 2, 1e-30)
     concentration = np.array([np.full(len(kinds), share.b), share.a - lower, lower])

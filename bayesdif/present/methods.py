@@ -89,7 +89,8 @@ def _identification(findings: Findings) -> Iterator[str]:
         spike = "a learned SD" if model.structure.learns_spike else f"SD {shift.spike:g}"
         yield "No anchor items were chosen. The scale was identified by spike-and-slab priors on"
         yield f"the item differences. For shifts, the spike was normal with {spike}, and the slab"
-        centre, sd = shift.slab * shift.lean, shift.slab * (1 - shift.lean**2) ** 0.5
+        lean = shift.lean * model.structure.centre.any()
+        centre, sd = shift.slab * lean, shift.slab * (1 - lean**2) ** 0.5
         halves = f"a mixture of two normals with means ±{centre:.3g}, learned shares and"
         yield f"{halves if centre else 'normal with'} SD {sd:.3g}. The share in the slab had a"
         yield f"Beta({priors.share.a:g}, {priors.share.b:g}) prior."
