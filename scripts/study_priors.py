@@ -46,7 +46,7 @@ def horseshoe() -> Prior:
 
 
 def two_sided(slab: float, lean: float) -> Prior:
-    shares = itertools.product(quantiles(beta(1, 3), 8), quantiles(beta(0.5, 0.5), 8))
+    shares = itertools.product(quantiles(beta(1, 3), 8), quantiles(beta(3, 3), 8))
     weight = np.array([(1 - real, real * upper, real * (1 - upper)) for real, upper in shares])
     mean, sd = slab * lean * np.array([0, 1, -1]), [SPIKE, *[slab * (1 - lean**2) ** 0.5] * 2]
     return Prior(weight, *(np.tile(each, (len(weight), 1)) for each in (mean, sd)))

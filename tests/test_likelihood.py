@@ -159,7 +159,7 @@ def test_the_program_is_the_prior_times_the_likelihood():
         0.6 * normal(tilt, 0, 0.05) + [0.36, 0.04] @ normal(tilt, [[0.48], [-0.48]], 0.36),
         [normal(mean, 0, 1.5), normal(log_sd, 0, 0.5), normal(0), normal(0)],
         stats.beta.pdf([0.2, 0.4], 1, 3),
-        stats.beta.pdf([0.3, 0.9], 0.5, 0.5),
+        stats.beta.pdf([0.3, 0.9], 3, 3),
     ]
     assert float(found) == pytest.approx(
         np.log(np.concatenate(prior)).sum() + log_likelihood(model, cells)

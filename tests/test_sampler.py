@@ -46,14 +46,17 @@ def test_a_sweep_keeps_the_enumerated_distribution(double_precision):
     generator = np.random.default_rng(0)
     root = generator.normal(size=(3, 3))
     hessian, linear, pool = 6 * root @ root.T, generator.normal(0, 4, 3), np.array([0, 0, 1])
-    sds, means, shares = np.array([[0.1, 0.5, 0.5], [0, 0.7, -0.7], [3, 0.5, 0.5]])
+    sds, means = np.array([[0.1, 0.5, 0.5], [0, 0.7, -0.7]])
     rows = np.array(list(itertools.product(range(3), repeat=3)))
     covariance = np.linalg.inv(hessian + np.eye(3) / sds[rows][:, None] ** 2)
     centre = np.matvec(covariance, pull := linear + (means / sds**2)[rows])
     log_q = 0.5 * (np.vecdot(centre, pull) + np.linalg.slogdet(covariance)[1])
     log_q += stats.norm.logpdf(0, means, sds)[rows].sum(axis=1)
     for members in (rows[:, :2], rows[:, 2:]):
-        log_q += special.gammaln(np.eye(3)[members].sum(axis=1) + shares).sum(axis=1)
+        trivial, upper, lower = np.eye(3)[members].sum(axis=1).T
+        log_q += special.betaln(1 + upper + lower, 3 + trivial) + special.betaln(
+            2 + upper, 2 + lower
+        )
     exact, count = special.softmax(log_q), 200_000
     start = generator.choice(27, count, p=exact)
 
@@ -64,7 +67,7 @@ def test_a_sweep_keeps_the_enumerated_distribution(double_precision):
         indicators.SIDES[rows[start]],
         pool,
         *generator.random((2, count, 3)),
-        *(np.tile(each[:, None], 3) for each in (sds, means, shares)),
+        *(np.tile(each[:, None], 3) for each in (sds, means, np.array([3, 2, 2, 1]))),
     )
     flow = np.histogram2d(start, np.asarray(swept) % 3 @ [9, 3, 1], bins=np.arange(28))[0]
     assert np.trace(flow) < 0.7 * count

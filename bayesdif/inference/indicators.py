@@ -1,7 +1,7 @@
 """The indicators of where each difference lies, under the normal approximation.
 
-A *side* is 0 in the spike, and 1 or -1 in the upper or lower half of the slab. The shares of the
-three are integrated out, so the sides of one column and kind are Dirichlet-multinomial.
+A *side* is 0 in the spike, and 1 or -1 in the upper or lower half of the slab. The slab's share and
+its halves' are integrated out, so the counts in one column and kind are beta-binomial.
 """
 
 from typing import Any, NamedTuple
@@ -34,8 +34,12 @@ def log_prior(structure: Structure, side: Array, spike: Array) -> Array:
     """(column,): the sides' prior times the coefficients' prior density at 0."""
     counts = ((side == SIDES[:, None, None]) & structure.sparse) @ structure.kind
     sd, mean = given(structure, side, spike)
-    of_sides = jax.lax.lgamma(counts + structure.concentration[:, None]).sum(axis=(0, 2))
-    return of_sides - (jnp.log(sd) + 0.5 * (mean / sd) ** 2).sum(axis=1)
+    trivial, upper, lower = counts + structure.concentration[:3, None]
+    real = counts[1] + counts[2] + structure.concentration[3]
+    gammas = jax.lax.lgamma(jnp.stack([trivial, upper, lower, real, upper + lower]))
+    return (gammas[:4].sum(axis=0) - gammas[4]).sum(axis=1) - (
+        jnp.log(sd) + 0.5 * (mean / sd) ** 2
+    ).sum(axis=1)
 
 
 def sweep(
@@ -50,7 +54,7 @@ def sweep(
     concentration: Array,
 ) -> Array:
     """Visit the indicators in the order of `turn`, and move each by a Metropolized
-    Gibbs step. The last three arguments have a row for each of `SIDES`.
+    Gibbs step. The prior's SD and mean have a row for each of `SIDES`.
 
     With a random order the sweep is reversible. A `turn` of 1 or more is skipped.
 
@@ -70,10 +74,15 @@ def sweep(
         narrowing, pull, gain = (
             each - current(each, side) for each in (precision, linear, constant)
         )
-        scale = 1 + narrowing * variance
+        scale, weights = 1 + narrowing * variance, counts + concentration[:3]
+        real = (counts[1] + counts[2] + concentration[3]) / (weights[1] + weights[2])
+        weights *= jnp.where(SIDES[:, None] == 0, 1, real)
         gain += (pull**2 * variance + 2 * pull * mean - narrowing * mean**2) / (2 * scale)
         odds = (
-            jnp.exp(jnp.minimum(gain, 500)) * jax.lax.rsqrt(scale) * counts / current(counts, side)
+            jnp.exp(jnp.minimum(gain, 500))
+            * jax.lax.rsqrt(scale)
+            * weights
+            / current(weights, side)
         )
         total = odds[0] + odds[1] + odds[2]
         chance = (side != SIDES[:, None]) * odds / (total - jnp.minimum(odds, 1))
@@ -93,10 +102,10 @@ def sweep(
         covariance -= narrowing * lever[:, None] * column
         counts += ((np.arange(3) == row) * 1.0 - (side[which] == SIDES))[:, None] * fellows[which]
         side = jnp.where(jnp.arange(len(side)) == which, jnp.asarray(SIDES)[row], side)
-        ahead = following(mean, jnp.diag(covariance), side, counts + concentration, now)
+        ahead = following(mean, jnp.diag(covariance), side, counts, now)
         return mean, covariance, side, counts, *ahead
 
     counts = (side == SIDES[:, None]) * 1.0 @ fellows
-    first = following(mean, jnp.diag(covariance), side, counts + concentration, -1.0)
+    first = following(mean, jnp.diag(covariance), side, counts, -1.0)
     start = mean, covariance, side, counts, *first
     return jax.lax.while_loop(lambda carry: carry[-2] < 1, move, start)[2]

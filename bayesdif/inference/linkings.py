@@ -107,11 +107,10 @@ def _along_ridge(
 
     halves = np.stack([log_density(sign * centre, slab**2 - centre**2) for sign in (1, -1)], axis=1)
     ratios = np.exp((halves - log_density(0, spike**2)[:, None]).clip(max=500))
-    # The upper half's share, in the middle of each third of its default prior.
-    upper = np.array([0.07, 0.5, 0.93] if centre.any() else [1.0])
+    upper = np.array([0.15, 0.5, 0.85] if centre.any() else [1.0])
     by_half = np.stack([upper, 1 - upper], axis=-1)
     odds = (_SHARES / (1 - _SHARES))[:, None, None] * by_half
-    trivial, real = concentration[0] + len(own), concentration[1:].sum()
+    trivial, real = concentration[0] + len(own), concentration[3]
     prior = (real - 1) * np.log(_SHARES) + (trivial - 1) * np.log1p(-_SHARES)
     log_weight = np.log1p(odds.reshape(-1, 2) @ ratios).sum(axis=-1)
     log_weight += np.repeat(prior + np.log(np.gradient(_SHARES)), len(upper))

@@ -44,7 +44,7 @@ def schedule(
     """A `fresh` chain's first move stays in place, and only fills in the likelihood."""
     shape = CHUNK, len(tunings)
     usual, reach, together = (np.array(column) for column in zip(*tunings, strict=True))
-    change = np.where(np.arange(CHUNK) % 5 == 4, JUMP, SWEEP)[:, None].repeat(len(tunings), axis=1)
+    change = np.where(np.arange(CHUNK) % 3 == 2, JUMP, SWEEP)[:, None].repeat(len(tunings), axis=1)
     if structure.learns_spike:
         change[:: 2 if structure.terms else 1, 0] = SPIKE
     if fresh:

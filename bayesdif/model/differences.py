@@ -87,10 +87,11 @@ def lay_out_differences(
     pool = kind.argmax(axis=1) + len(kinds) * np.arange(len(active))[:, None]
     # Among many groups, "one is lower" and "the others are higher" would be separate modes.
     leans = np.array([prior.lean for prior in priors]) * (not population.blocks)
-    share = spec.priors.share
+    share, half = spec.priors.share, spec.priors.upper_shape
     # Without a lean the halves are one, and the upper stands for both.
-    lower = np.where(leans > 0, share.a / 2, 1e-30)
-    concentration = np.array([np.full(len(kinds), share.b), share.a - lower, lower])
+    concentration = np.array(
+        [[share.b, half, half if lean else 1e-30, share.a] for lean in leans]
+    ).T
     return {
         "difference": np.maximum(np.cumsum(may_differ) - 1, 0),
         "may_differ": may_differ * 1.0,

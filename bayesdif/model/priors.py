@@ -75,6 +75,7 @@ class Priors(Options):
     residual_difference: Sparse = Sparse(spike=0.02, slab=0.3)
     secondary_difference: Sparse = Sparse(spike=0.05, slab=0.8)
     share: Beta = Beta(a=1.0, b=3.0)
+    upper_shape: PositiveFloat = 3.0
     free_shift_sd: PositiveFloat = 2.0
     feature_effect_sd: PositiveFloat = 0.5
     group_mean_sd: PositiveFloat = 1.5

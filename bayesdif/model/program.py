@@ -30,10 +30,9 @@ def prior(structure: Structure) -> tuple[Array, Array]:
     shape = len(structure.active), len(structure.spike)
     shared = _sample("shared", dist.Normal(structure.shared_mean, structure.shared_sd))
     spike = _sample("spike", dist.Normal().expand(shape[1:]))
-    # These two make the Dirichlet prior. Where the halves are one, `upper` has no effect.
-    trivial, real = structure.concentration[0], structure.concentration[1:].sum(axis=0)
+    trivial, half, _, real = structure.concentration
     share = _sample("share", dist.Beta(real, trivial).expand(shape))
-    upper = _sample("upper", dist.Beta(real / 2, real / 2).expand(shape))
+    upper = _sample("upper", dist.Beta(half, half).expand(shape))
     share, upper = (jnp.where(structure.sparse, p @ structure.kind.T, 0.5) for p in (share, upper))
     weights = jnp.stack([1 - share, share * upper, share * (1 - upper)], axis=-1)
     sd = jnp.stack([structure.spike_sd(spike), structure.half_sd, structure.half_sd], axis=-1)

@@ -87,7 +87,8 @@ class Structure:
     widest_spike: Array
     """(kind,): SDs."""
     concentration: Array
-    """(3, kind): the Dirichlet prior of the shares in the spike and the upper and lower half."""
+    """(4, kind): the prior counts in the spike, the upper and the lower half, and the slab. The
+    middle two are the beta prior of the halves' shares, and the outer two that of the slab's."""
     design: Array
     """(cell, column)."""
     membership: Array
