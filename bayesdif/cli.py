@@ -83,8 +83,9 @@ def fit(
     keep_compiled_code()
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         result = bayesdif.fit(data, **options)
+    print(repr(result), flush=True)
     write_results(out, result, report)
-    print(f"{result!r}\n\nWrote the results to {out}")
+    print(f"\nWrote the results to {out}")
     if not result.converged:
         print("Error: the fit did not converge. Raise --max-draws.", file=sys.stderr)
         raise typer.Exit(NOT_CONVERGED)
@@ -123,8 +124,6 @@ def batch(
     Exit status: 2 for unusable input, 3 if a fit did not converge, 4 if a job failed.
     """
     own = {name: value for name, value in locals().items() if name != "flags"}
-    # Leave in good order, which cancels the submitted workers.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         result = bayesdif.batch(**own | {"by": by and split(by)}, **as_options(flags))
     print(f"{result!r}\n\nWrote the results to {out}")
@@ -221,6 +220,8 @@ def main() -> None:
     gc.set_threshold(200_000)  # Importing and tracing make many objects, and little garbage.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # For labels that a console cannot show.
+    # Leave in good order, which removes half-written files and cancels submitted workers.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app()
     except (DataError, OSError) as error:

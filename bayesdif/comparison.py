@@ -14,7 +14,7 @@ from bayesdif.errors import DataError, counted, listing
 from bayesdif.result import Fit
 
 
-def compare(fits: Mapping[Any, Fit] | Sequence[Fit]) -> Report:
+def compare(fits: Mapping[Any, Fit] | Sequence[Fit] | Fit, *more: Fit) -> Report:
     """Rank fits by PSIS-LOO (Vehtari, Gelman and Gabry, 2017), leaving out one person at a time.
 
     The traits are integrated out. A higher `elpd` is better; `difference` is from the best fit, so
@@ -24,6 +24,7 @@ def compare(fits: Mapping[Any, Fit] | Sequence[Fit]) -> Report:
     Raises:
         DataError: If the fits are of different persons, items, responses or weights.
     """
+    fits = [fits, *more] if more else fits  # pyright: ignore[reportAssignmentType]
     named = dict(
         fits if isinstance(fits, Mapping) else enumerate(fits if np.iterable(fits) else [])
     )
@@ -66,7 +67,7 @@ def _difference(first: Responses, second: Responses) -> str | None:
     if [len(second.points[i]) for i in order] != list(map(len, first.points)):
         return "items' categories, or in which items are continuous"
     if not np.array_equal(first.values, second.values[:, order], equal_nan=True):
-        return "responses"
+        return "responses, or in the order of their rows"
     if not np.allclose(first.frequency, second.frequency):
         return "weights, which are scaled within groups"
     return None if np.array_equal(first.clusters, second.clusters) else "clusters"  # pyright: ignore[reportArgumentType]

@@ -152,6 +152,8 @@ def fit_responses(
 ) -> Fit:
     """Fit responses that have been read already."""
     if program is not None:
+        if not callable(program):
+            raise DataError(f"program= takes a function, not {program!r}. Import it first.")
         spec = spec.model_copy(update={"sampler": "program"})
     elif spec.sampler == "program":
         raise DataError("This spec belongs to a program of your own. Pass that as program=.")

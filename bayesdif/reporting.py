@@ -103,7 +103,7 @@ def _figures(fit: Fit, findings: text.Findings) -> Iterator[Picture]:
     yield Picture.of(
         plot.curves(items), f"{reading} {others * (fit.model.items.traits > 1)} {said}"
     )
-    reading = "DIF in opposite directions cancels in the total."
+    reading = "Were there DIF in opposite directions, it would cancel here."
     yield Picture.of(plot.total(groups=groups), f"{reading} {cut}")
     for name in (each.name for each in audit.covariates if not each.levels):
         reading = f"The model takes DIF to change steadily with {name}."

@@ -2,7 +2,6 @@
 
 import os
 import warnings
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +12,7 @@ import pandas as pd
 import xarray as xr
 
 from bayesdif import posterior, storage, tables, trait_tables
-from bayesdif.checks.own import Own
+from bayesdif.checks.own import Given
 from bayesdif.checks.table import Checks, check
 from bayesdif.data.labels import Label
 from bayesdif.data.responses import Responses
@@ -235,7 +234,7 @@ class Fit:
     def check(
         self,
         replicates: int = 500,
-        discrepancies: Mapping[str, Own] | Own | None = None,
+        discrepancies: Given = None,
         seed: int | None = None,
     ) -> Checks:
         """Posterior predictive checks of DIF and of the model, with sentences on what misfits.

@@ -23,7 +23,7 @@ def simulate(
     *,
     dif: PerItem | None = None,
     slope_dif: PerItem = 0.0,
-    slopes: Mapping[str, Sequence[float]] | None = None,
+    slopes: Mapping[str, Sequence[float]] | Sequence[float] | None = None,
     intercepts: float | Sequence[float] | None = None,
     mean: PerTrait = -0.5,
     sd: PerTrait = 1.0,
@@ -48,8 +48,8 @@ def simulate(
             for each focal group. By default the first fifth of the items have -0.7,
             unless `slopes` is given.
         slope_dif: Likewise what is added to the slopes, per SD of the first focal trait.
-        slopes: {trait: a slope for each item}, in the link's own metric. By default there is one
-            trait, and its slopes are drawn at random.
+        slopes: One for each item, or {trait: such a list}, in the link's own metric. By default
+            there is one trait, and its slopes are drawn at random.
         intercepts: One for all items, or one for each. By default they are drawn at random.
         mean, sd: The focal groups' trait distribution: one value, or one for each. With several
             traits, {trait: such values}; those left out are as in the reference.
@@ -61,6 +61,7 @@ def simulate(
         seed: The same seed gives the same frame.
     """
     sizes = _sizes(n)
+    slopes = slopes if slopes is None or isinstance(slopes, Mapping) else {"trait": slopes}
     name = (family or ("2pl" if categories in (None, 2) else "graded")).lower()
     chosen = _checked_family(name, link)
     categories = (2 if chosen.binary else 4) if categories is None else categories
@@ -167,7 +168,7 @@ def _given_slopes(slopes: Any, items: int | None, family: Family) -> np.ndarray:
     """(item, trait)."""
     shapes = {np.shape(each) for each in slopes.values()} if isinstance(slopes, Mapping) else set()
     if len(shapes) != 1 or len(shape := shapes.pop()) != 1 or items not in (None, *shape):
-        raise DataError("slopes takes {trait: a list}, where each list has a slope for every item.")
+        raise DataError("slopes takes a list with a slope for every item, or {trait: such a list}.")
     given = np.array(list(slopes.values()), dtype=float).T
     if family.slopes == "per step" or not np.isfinite(given).all():
         raise DataError("slopes must be finite numbers, and cannot be given for nominal items.")

@@ -90,4 +90,4 @@ def test_fits_of_different_data_are_refused(planted_fit, change, cause):
     responses = dataclasses.replace(planted_fit.audit, **change(planted_fit.audit))
     other = bd.Fit(dataclasses.replace(planted_fit.model, responses=responses), planted_fit.draws)
     with pytest.raises(bd.DataError, match=cause):
-        bd.compare([planted_fit, other])
+        bd.compare(planted_fit, other)

@@ -68,6 +68,10 @@ def test_each_part_reaches_its_parameter(double_precision):
     [
         (lambda likelihood: None, "one call of likelihood.observe"),
         (lambda likelihood: likelihood.observe(shift=0), "no part 'shift'.*shift_difference"),
+        (
+            lambda likelihood: likelihood.observe(slope=numpyro.distributions.Normal()),
+            "numpyro.sample",
+        ),
         (lambda likelihood: likelihood.observe(slope=np.ones(7)), r"\(7,\), where \(4,\)"),
     ],
 )
@@ -77,7 +81,7 @@ def test_mistakes_in_a_program_are_named(program, message):
 
 
 def test_power_is_high_for_large_dif_and_low_for_none():
-    table = bd.power(1500, 5, dif=[0, -1.5], replications=3, intercepts=0, seed=1)
+    table = bd.power((1800, 1500), dif=[0, -1.5], replications=3, slopes=[1.4] * 5, seed=1)
     assert list(table["power"]) == list(table["certain"]) == [0, 1]
     assert (table["false_flags"] < 0.1).all() and (table["n_focal"] == 1500).all()
 
@@ -85,9 +89,12 @@ def test_power_is_high_for_large_dif_and_low_for_none():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"n": [(1, 2, 3)]}, "sizes or of pairs"),
+        ({"n": [(1, 2, 3)]}, "Option 'n'"),
         ({"dif_items": 20}, "from 1 to 19"),
-        ({"replications": 1}, "from 2"),
+        ({"replications": 1}, "replications"),
+        ({"replicates": 4}, "takes replications="),
+        ({"dif": {"I01": 0.8}}, "Option 'dif'"),
+        ({"dif_items": ["I01"]}, "Option 'dif_items'"),
         ({"nonsense": 1}, "nonsense"),
     ],
 )

@@ -83,7 +83,7 @@ def test_sections_and_findings(page, planted_fit):
     assert [heading.split()[0] for heading in page.headings] == starts
     dif = planted_fit.dif()
     assert f"Between G2 and G1, {dif['flagged'].sum()} of 12 items are flagged" in page.text
-    assert "I01 (favours G1)" in page.text and "I03 (favours G2)" in page.text
+    assert "I01 (favours G1; large)" in page.text and "I03 (favours G2; large)" in page.text
     assert "DIF is a statistical finding" in page.text and "judgment about its content" in page.text
     assert f"bayesdif {bd.__version__} (device: {planted_fit.device}; seed 1)" in page.text
     assert "checks raised an alarm" in page.text and "NOT CONVERGED" not in page.text

@@ -1,6 +1,6 @@
 """Users' own discrepancies, which see the responses as a frame."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +13,23 @@ from bayesdif.model.build import Model
 
 Own = Callable[[pd.DataFrame], Any]
 """From a frame of responses to a number, or to a Series or dict of numbers."""
+Given = Mapping[str, Own] | Sequence[Own] | Own | None
+
+
+def by_name(given: Any) -> dict[str, Own]:
+    """From anything that is `Given`."""
+    if not isinstance(given, Mapping):
+        listed = given if isinstance(given, list | tuple) else [] if given is None else [given]
+        names = [getattr(each, "__name__", "<") for each in listed]
+        apart = len(set(names)) == len(names) and not any("<" in name for name in names)
+        given = dict(
+            zip(
+                names if apart else (f"own_{k + 1}" for k in range(len(names))), listed, strict=True
+            )
+        )
+    for name in (name for name, each in given.items() if not callable(each)):
+        raise DataError(f"The discrepancy '{name}' is not a function. Pass it without calling it.")
+    return dict(given)
 
 
 class OwnDiscrepancies:

@@ -1,13 +1,11 @@
 """The result of a predictive check: a table, with sentences."""
 
-from collections.abc import Mapping
-
 import numpy as np
 import pandas as pd
 
 from bayesdif.checks.advice import advice
 from bayesdif.checks.discrepancies import FEWEST
-from bayesdif.checks.own import Own
+from bayesdif.checks.own import Given, by_name
 from bayesdif.checks.p_values import ALARM
 from bayesdif.checks.predictive import Predictive
 from bayesdif.classical.report import Report
@@ -17,6 +15,7 @@ from bayesdif.model.build import Model
 
 _FEWEST_REPLICATES, _MOST_REPLICATES = 100, 100_000
 _SHOWN = 10
+_LARGE_SAMPLE = 10_000
 
 
 class Checks(Report):
@@ -50,13 +49,13 @@ def check(
     model: Model,
     position: np.ndarray,
     replicates: int,
-    own: Mapping[str, Own] | Own | None,
+    own: Given,
     seed: int | None,
     converged: bool | None,
 ) -> Checks:
     """From draws (draw, free parameter). `converged` is None for those of the prior."""
     require_replicates(replicates)
-    own = {getattr(own, "__name__", "own"): own} if callable(own) else dict(own or {})
+    own = by_name(own)
     with own_threads_only():
         predictive = Predictive(model, position, own, seed)
         rows = predictive.table(replicates)
@@ -74,7 +73,7 @@ def check(
         name for name in alarms["check"].unique() if converged is None or name in own
     ]:
         notes.append(f"The replicates are unlike the data in {listing(unexplained, 20)}.")
-    if len(alarms) and converged is not None:
+    if len(alarms) and converged is not None and len(model.responses.group) >= _LARGE_SAMPLE:
         notes.append("A large sample shows even trivial misfit: compare observed with expected.")
     if predictive.too_thin:
         notes.append(

@@ -74,7 +74,7 @@ class Counter:
             np.array([responses.group, *sides], np.int32),
         )
         self.blocks = [
-            _Block(*own[:3], own[3].T) for own in zip(*map(blocks.of, parts), strict=True)
+            _Block._make((*own[:3], own[3].T)) for own in zip(*map(blocks.of, parts), strict=True)
         ]
 
     def count(self, values: Iterable[np.ndarray], weights: Iterable[np.ndarray]) -> Tallies:

@@ -30,6 +30,11 @@ _MAIN = {
 _MAIN |= {"level", "cfi", "rmsea", "srmr", "difference", "difference_df", "difference_p"}
 
 
+def _short(value: Any) -> str:
+    """Four digits, but a whole count or likelihood in full."""
+    return f"{value:.1f}".removesuffix(".0") if 1000 <= abs(value) < 1e9 else f"{value:.4g}"
+
+
 class Report(pd.DataFrame):
     """A frame that shows its notes under it. They are kept in `attrs["notes"]`."""
 
@@ -47,14 +52,16 @@ class Report(pd.DataFrame):
     def __repr__(self) -> str:
         shown, notes = self._brief()
         text = shown.to_string(
-            max_rows=_MOST_ROWS, float_format="{:.4g}".format, index=self.index.names != [None]
+            max_rows=_MOST_ROWS, float_format=_short, index=self.index.names != [None]
         )
         return "\n".join([text, *(f"- {note}" for note in notes)])
 
     def _repr_html_(self) -> str:
         shown, notes = self._brief()
         listed = "".join(f"<li>{html.escape(note)}</li>" for note in notes)
-        body = f"{shown.to_html(max_rows=_MOST_ROWS, border=0)}<ul>{listed}</ul>"
+        body = (
+            f"{shown.to_html(max_rows=_MOST_ROWS, border=0, float_format=_short)}<ul>{listed}</ul>"
+        )
         return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
 
     def _brief(self) -> tuple[pd.DataFrame, list[str]]:

@@ -57,9 +57,9 @@ def find_linkings(model: Model, factor: Factor, spike: np.ndarray) -> Linkings:
     for ridge, (_, handle) in enumerate(ridges):
         for column, (mean, covariance) in enumerate(normals):
             if (own := np.flatnonzero(concerned[ridge, column])).size:
-                prior = (part[column, own] for part in (spike, structure.slab, structure.centre))
+                prior = np.array([spike, structure.slab, structure.centre])[:, column, own]
                 shares = structure.concentration @ structure.kind[own[0]]
-                found = _along_ridge(mean, covariance, own, handle, *prior, shares)
+                found = _along_ridge(mean, covariance, own, handle, prior, shares)
                 log_odds[ridge, column][..., own] = found
     offset = -(np.log1p(np.exp(log_odds).sum(axis=-2)) * concerned[:, :, None]).sum(axis=-1)
     return Linkings(log_odds, offset, concerned)
@@ -87,12 +87,11 @@ def _along_ridge(
     covariance: np.ndarray,
     own: np.ndarray,
     handle: np.ndarray,
-    spike: np.ndarray,
-    slab: np.ndarray,
-    centre: np.ndarray,
+    prior_shape: np.ndarray,
     concentration: np.ndarray,
 ) -> np.ndarray:
     """(linking, half, difference) log-odds, taking the items as independent given the linking."""
+    spike, slab, centre = prior_shape
     drift = covariance[own] @ handle / np.sqrt(handle @ covariance @ handle)
     beside = covariance[np.ix_(own, own)] - np.outer(drift, drift)
     precision = np.diag(np.linalg.pinv(beside, 1e-10, hermitian=True))

@@ -84,6 +84,11 @@ class Likelihood:
     def _shaped(self, name: str, values: Array) -> Array:
         try:
             return jnp.broadcast_to(jnp.asarray(values, float), self.shapes[name])
+        except TypeError:
+            raise DataError(
+                f"'{name}' takes numbers, not a {type(values).__name__}. Pass it the result of "
+                "numpyro.sample."
+            ) from None
         except ValueError:
             raise DataError(
                 f"'{name}' has the shape {jnp.shape(values)}, where {self.shapes[name]} is needed."

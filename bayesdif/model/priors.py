@@ -14,6 +14,10 @@ class _Distribution(Options):
     def _from_numbers(cls, value: Any) -> Any:
         if isinstance(value, tuple | list) and 2 <= len(value) <= len(cls.model_fields):
             return dict(zip(cls.model_fields, value, strict=False))
+        if not isinstance(value, cls | Mapping):
+            raise ValueError(
+                f"Give ({', '.join(cls.model_fields)}). Another distribution needs program="
+            )
         return value
 
     def __str__(self) -> str:

@@ -86,6 +86,9 @@ def _notes(model: Model, table: pd.DataFrame) -> Iterator[str]:
     yield f"Each group is compared with {against} at equal score on"
     yield "the anchors and the item." if anchored else "the purified total."
     yield f"The p-values are not adjusted, and a test needs {FEWEST_PERSONS} responses a side."
+    if not anchored:
+        yield "The purified total sets the scale in its own way, so where the linking is in doubt"
+        yield "these columns and the model's can disagree."
     ignored = {
         "the covariates": model.population.covariates,
         "the clusters": model.spec.cluster,

@@ -10,7 +10,7 @@ from bayesdif.present.text import Findings, ranged
 
 def headline(findings: Findings) -> str:
     """The items, the total score, and how far both can be trusted."""
-    tested = findings.dif.loc[findings.dif["kind"] != "anchor"]
+    tested = findings.tested
     return f"{_items(findings, tested)}. {_total(findings)}. {_trust(findings, tested)}."
 
 
@@ -21,12 +21,14 @@ def _items(findings: Findings, tested: Any) -> str:
     if len(tested):
         flagged = tested.loc[tested["flagged"]].sort_values("size", ascending=False)
         names = [
-            f"{row['item']}{'' if single else ' for ' + str(row['group'])} ({_direction(row)})"
+            f"{row['item']}{'' if single else ' for ' + str(row['group'])} "
+            f"({_direction(row)}; {row['verdict']})"
             for row in flagged.to_dict("records")
         ]
         total = counted(len(tested), "item" if single else "item comparison")
         sentence = (
-            f"{len(names) or 'None'} of {total} {'are' if names[1:] else 'is'} flagged for {kind}"
+            f"{len(names) or 'None'} of {total} {'are' if names[1:] else 'is'} flagged "
+            f"as more likely than not to have {kind}"
         )
         if single:
             pair = f"Between {first['group']} and {first['versus']}"
@@ -76,4 +78,5 @@ def _trust(findings: Findings, tested: Any) -> str:
         basis = "the answer hangs on which items are taken to be the fair ones"
     count = "all" if unsure == len(tested) else f"{unsure:,}" if unsure else "none"
     verb = "are" if unsure > 1 else "is"
-    return f"Of {counted(len(tested), 'verdict')}, {count} {verb} inconclusive, and {basis}"
+    short = f"inconclusive, that is under {model.spec.certainty:.0%} certain"
+    return f"Of {counted(len(tested), 'verdict')}, {count} {verb} {short}, and {basis}"

@@ -116,5 +116,5 @@ def _sampling(findings: Findings) -> Iterator[str]:
     sampler = "Metropolis-corrected Hamiltonian Monte Carlo" if tuned else "the No-U-Turn sampler"
     yield f"We ran {chains} chains of {draws:,} draws with {sampler}."
     yield "They converged:" if convergence.converged else "They did NOT converge:"
-    yield f"the largest R-hat was {convergence.rhat:.3f}, and the smallest bulk effective sample"
+    yield f"the largest R-hat was {convergence.rhat:.4f}, and the smallest bulk effective sample"
     yield f"size was {convergence.ess:,.0f}."

@@ -36,6 +36,11 @@ class Findings(NamedTuple):
     hangs_on_linking: np.ndarray
     """(contrast,)."""
 
+    @property
+    def tested(self) -> Any:
+        """The rows of `dif` in which DIF was looked for."""
+        return self.dif.loc[(self.dif["kind"] != "anchor") & (self.dif["verdict"] != "not given")]
+
 
 def not_converged(convergence: Convergence) -> str:
     return (
@@ -132,7 +137,7 @@ def about_other_traits(findings: Findings) -> Iterator[str]:
 
 def about_items(findings: Findings) -> Iterator[str]:
     """Flags and verdicts."""
-    tested = findings.dif.loc[findings.dif["kind"] != "anchor"]
+    tested = findings.tested
     several = findings.model.items.traits > 1
     if tested.empty:
         yield f"Every item is an anchor, so no DIF{' of their own' * several} was looked for."
@@ -151,7 +156,7 @@ def about_items(findings: Findings) -> Iterator[str]:
         yield f"{total}: {listing(names)}."
     else:
         yield f"None of {total} is flagged for DIF."
-    counts = tested["verdict"].value_counts()
+    counts = findings.dif.loc[findings.dif["kind"] != "anchor", "verdict"].value_counts()
     order = ("large", "moderate", "negligible", "inconclusive", "not given")
     yield f"Verdicts: {listing(f'{counts[name]:,} {name}' for name in order if name in counts)}."
     if "inconclusive" in counts:
@@ -211,7 +216,7 @@ def about_sampling(findings: Findings) -> Iterator[str]:
     convergence, seed = findings.convergence, findings.model.spec.seed
     if convergence.converged:
         chains, draws = findings.shape
-        yield f"Converged: R-hat at most {convergence.rhat:.3f}, bulk ESS at least"
+        yield f"Converged: R-hat at most {convergence.rhat:.4f}, bulk ESS at least"
         yield f"{convergence.ess:,.0f} ({chains} chains of {draws:,}, seed {seed})."
     if findings.divergences:
         yield f"NUTS had {counted(findings.divergences, 'divergent transition')}."
