@@ -1,8 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 import bayesdif as bd
+from bayesdif.inference.mode import find_mode
+from bayesdif.model.build import build_model
 
 
 def test_each_group_is_compared_with_the_shared_parameters(many_groups_fit):
@@ -63,3 +67,12 @@ def test_with_anchors_the_shared_parameters_are_the_average(many_groups):
     dif = bd.fit(many_groups, group="group", anchors="I0[2-7]", seed=1).dif().query("item == 'I01'")
     np.testing.assert_allclose(dif["effect"], np.array([0, 0, -1.2, 0, 0, 0]) + 0.2, atol=0.3)
     assert (dif["effect_high"] - dif["effect_low"] < 0.6).all()
+
+
+@given(st.sampled_from([2, 4, 6]), st.floats(1.5, 3), st.sampled_from([-1, 1]), st.integers(0, 99))
+@example(6, 1.5, 1, 5)
+def test_a_distant_group_does_not_start_in_its_mirror_image(groups, distance, sign, seed):
+    mean = sign * np.linspace(distance, 0.3, groups - 1)[::-1]
+    frame, spec = bd.simulate([700] * groups, 8, mean=mean, seed=seed), bd.Spec(group="group")
+    mode = find_mode(build_model(bd.audit(frame, spec), spec))[0]
+    assert (mode.cells[:, :8].sum(axis=1) > 0).all()

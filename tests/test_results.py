@@ -36,7 +36,12 @@ def test_swapping_the_reference_turns_the_signs(planted, planted_fit):
         swapped.dif()["effect"][uniform], -planted_fit.dif()["effect"][uniform], atol=0.05
     )
     assert swapped.dif()["flagged"].equals(planted_fit.dif()["flagged"])
-    pd.testing.assert_frame_equal(swapped.dif(), planted_fit.dif(versus="G2"))
+    # The draws are the same, but one fit may stop before the other.
+    draws = {
+        "draw": slice(min(fit.draws["posterior"].sizes["draw"] for fit in (swapped, planted_fit)))
+    }
+    first, second = (bd.Fit(fit.model, fit.draws.isel(draws)) for fit in (swapped, planted_fit))
+    pd.testing.assert_frame_equal(first.dif(), second.dif(versus="G2"))
     before, after = planted_fit.impact().iloc[1], swapped.impact().iloc[0]
     assert after["mean"] == pytest.approx(-before["mean"] / before["sd"], abs=0.01)
     assert after["sd"] == pytest.approx(1 / before["sd"], abs=0.01)
@@ -241,7 +246,7 @@ def test_the_mirror_image_of_a_draw_is_reported_the_same(planted_fit):
 
 
 def test_priors_can_be_printed_and_replaced(planted, planted_fit):
-    assert "Sparse(spike=0.05, slab=0.8)" in str(planted_fit.priors)
+    assert "Sparse(spike=0.05, slab=0.9, lean=0.8)" in str(planted_fit.priors)
     tight = bd.fit(
         planted, group="group", seed=1, priors={"group_mean_sd": 0.001, "slope": {"sd": 2}}
     )

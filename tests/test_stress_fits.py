@@ -27,7 +27,7 @@ def test_data_without_dif_give_no_verdict_of_dif(design, seed):
         assert design in ("extreme weights", "five persons"), error  # Too few persons count.
         return
     given = fit.dif().query("verdict != 'not given'")
-    for table in (given, fit.impact(), fit.scores().dropna(how="all"), checks):
+    for table in (given, fit.impact(), fit.scores().iloc[fit.audit.rows], checks):
         assert np.isfinite(table.select_dtypes("number")).all(axis=None)
     assert fit.converged and not given["verdict"].isin(["moderate", "large"]).any()
 

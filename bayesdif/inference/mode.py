@@ -16,6 +16,7 @@ from bayesdif.model.patterns import Patterns, collapse
 from bayesdif.model.quadrature import Grid
 
 _MOST_STEPS = 60
+_MOST_RESTARTS = 3
 
 
 class Mode(NamedTuple):
@@ -66,11 +67,11 @@ def find_mode(model: Model) -> tuple[Mode, Expansion]:
     """The mode, on a grid that is verified there, and the expansion around it."""
     position, patterns = rough_position(model), collapse(model, model.samples_traits)
     if model.samples_traits:
-        return climb(Mode(model, patterns, None, position))
+        return _climb_upright(Mode(model, patterns, None, position))
     cells = model.structure.cell_parameters(*model.structure.split(position))
     grid = choose_grid(model, patterns, cells, None)
     while True:
-        mode, expansion = climb(Mode(model, patterns, grid, position))
+        mode, expansion = _climb_upright(Mode(model, patterns, grid, position))
         coarser, grid, position = (
             grid,
             choose_grid(model, patterns, mode.cells, grid),
@@ -80,10 +81,37 @@ def find_mode(model: Model) -> tuple[Mode, Expansion]:
             return mode._replace(grid=grid), expansion
 
 
+def _climb_upright(mode: Mode) -> tuple[Mode, Expansion]:
+    """`climb`, and again if a step has thrown a group's slopes through zero.
+
+    The likelihood is the same with all of a group's slopes turned. That mirror image is a local
+    mode which no chain leaves, and in which every item seems to have DIF.
+    """
+    found, structure = climb(mode), mode.model.structure
+    for _ in range(_MOST_RESTARTS):
+        shared, coefficients = structure.split(found[0].position.copy())
+        own = structure.standardize(shared, coefficients, structure.design)
+        slopes = mode.model.items.slopes
+        agreement = slopes(own.on_traits(structure.predictors)) * slopes(
+            structure.common(shared, coefficients)
+        )
+        turned = (agreement.sum(axis=-1) < 0).any(axis=-1)
+        if not turned.any():
+            break
+        columns = np.flatnonzero(structure.design[turned].any(axis=0)) + mode.model.factors.searched
+        means = np.arange(structure.traits.count) - structure.traits.width
+        coefficients[columns] *= np.isin(np.arange(-coefficients.shape[1], 0), means)
+        again = climb(mode._replace(position=np.append(shared, coefficients)))
+        if again[0].log_posterior() <= found[0].log_posterior():
+            break
+        found = again
+    return found
+
+
 def climb(mode: Mode) -> tuple[Mode, Expansion]:
     """Newton steps until less than one posterior SD is left to go.
 
-    The result only shapes proposals, so stopping short costs speed and never accuracy.
+    The result only shapes proposals and starts the chains, so stopping short costs only speed.
     """
     structure = mode.model.structure
     heights, expansion = [mode.log_posterior()], mode.expansion()
