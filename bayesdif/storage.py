@@ -52,6 +52,7 @@ def save(path: Path, model: Model, draws: xr.DataTree) -> None:
     arrays |= {f"index_{i}": ("row", values) for i, (values, _) in enumerate(levels)}
     described = {name: getattr(responses, name) for name in _DESCRIBED}
     described["covariates"] = [(each.name, each.levels) for each in responses.covariates]
+    described["base"] = model.population.base
     described["index"] = [description for _, description in levels]
 
     groups = {name: node.to_dataset() for name, node in draws.children.items()}
@@ -101,12 +102,13 @@ def load(path: Path) -> tuple[Model, xr.DataTree]:
         **{name: _tuples(described[name]) for name in _DESCRIBED},
     )
     options = json.loads(tree.attrs["spec"])
-    if found == 1:  # Its slabs had no lean.
+    if found == 1:  # Its base was the first of the largest groups, and its slabs had no lean.
+        described["base"] = int(responses.sizes.argmax())
         for prior in options["priors"].values():
             if isinstance(prior, dict) and "slab" in prior:
                 prior["lean"] = 0
     spec = Spec.parse(options)
-    model = build_model(responses, spec, np.atleast_2d(arrays["keying"]))
+    model = build_model(responses, spec, np.atleast_2d(arrays["keying"]), described["base"])
     groups = {
         name: node.to_dataset() for name, node in tree.children.items() if name != "responses"
     }

@@ -33,11 +33,12 @@ PRIORS = {
     "group_mean_sd": 0.5,
     "group_log_sd_sd": 0.2,
 }
+# The first group is the largest, so that the data do not decide whose trait is standard.
 CASES: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
-    "2PL": ({"n": 300, "items": 8}, {}),
-    "graded": ({"n": 300, "items": 5, "categories": 4}, {}),
-    "three-groups": ({"n": [300] * 3, "items": 6}, {}),
-    "two-traits": ({"n": 400, "items": 7}, {"nuisance": ["I05", "I06", "I07"]}),
+    "2PL": ({"n": [301, 300], "items": 8}, {}),
+    "graded": ({"n": [301, 300], "items": 5, "categories": 4}, {}),
+    "three-groups": ({"n": [301, 300, 300], "items": 6}, {}),
+    "two-traits": ({"n": [401, 400], "items": 7}, {"nuisance": ["I05", "I06", "I07"]}),
 }
 
 

@@ -49,9 +49,11 @@ class Model:
         return bool(self.items.is_continuous.any() or crowd < _FEWEST_PERSONS_PER_TABLE)
 
 
-def build_model(responses: Responses, spec: Spec, keying: np.ndarray | None = None) -> Model:
+def build_model(
+    responses: Responses, spec: Spec, keying: np.ndarray | None = None, base: int | None = None
+) -> Model:
     """Say what is shared, free and fixed. Raises `DataError` for a model that cannot be fitted."""
-    factors, population = find_factors(responses, spec), design_population(responses, spec)
+    factors, population = find_factors(responses, spec), design_population(responses, spec, base)
     items = lay_out_items(responses, spec, len(factors.names))
     features, anchors = item_features(responses, spec), _anchors(responses, spec)
     require_anchored(factors, anchors)

@@ -71,11 +71,13 @@ class Population:
         return np.column_stack([np.ones(len(self.design)), self.design[:, : self.dense]])
 
 
-def design_population(responses: Responses, spec: DataOptions) -> Population:
+def design_population(
+    responses: Responses, spec: DataOptions, base: int | None = None
+) -> Population:
     """Build the design, refusing terms that others already determine."""
     notes: list[str] = []
     terms = covariate_terms(responses, spec, notes)
-    groups, base = len(responses.groups), int(responses.sizes.argmax())
+    groups, base = len(responses.groups), _largest(responses) if base is None else base
     values = np.column_stack([responses.group, *(term.values for term in terms)])
     if terms:
         cells, cell = np.unique(values, axis=0, return_inverse=True)
@@ -108,6 +110,16 @@ def design_population(responses: Responses, spec: DataOptions) -> Population:
         origin=profiles[-1],
         labels=(*responses.groups, *(term.label for term in terms)),
         notes=tuple(notes),
+    )
+
+
+def _largest(responses: Responses) -> int:
+    """Of equals, the highest scoring. The priors are relative to it, so labels must not decide."""
+    equals = np.flatnonzero(responses.sizes == responses.sizes.max())
+    if len(equals) == 1:
+        return int(equals[0])
+    return int(
+        max(equals, key=lambda g: np.nanmean(responses.values[responses.members[g]], dtype=float))
     )
 
 
