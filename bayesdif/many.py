@@ -45,7 +45,7 @@ def fit_many(
 ) -> list[Fit] | dict[Any, Fit]:
     """Fit each data set with the same options of `fit`. A list gives a list, a mapping a dict.
 
-    Those of like shape are padded to one, and compiled once. A GPU runs them side by side, and a
+    Those of like shape are padded to one, and share compiled code. A GPU runs them side by side, and a
     CPU one on each core. Each is sampled until it has converged, with a seed of its own that
     comes from `seed` and its position. Positive effects favour the focal group.
 
@@ -104,7 +104,7 @@ def _fit_models(
             count()
 
     starts, fits = in_threads(start, models), dict[int, Fit]()
-    for positions in alike.like_sets([mode for mode, _ in starts]):
+    for positions in alike.like_sets([mode for mode, _ in starts], placement.side_by_side):
         modes = [starts[position][0] for position in positions]
         structure, chains = modes[0].model.structure, modes[0].model.spec.chains or 0
         most = np.clip(

@@ -107,7 +107,11 @@ def test_padding_and_chunking_leave_the_likelihood_alone(capacity, double_precis
 
 def test_only_data_sets_of_one_model_and_like_size_go_together():
     frames = [bd.simulate(n, k, seed=1) for n, k in ((200, 14), (200, 5), (300, 14), (4000, 14))]
-    assert sorted(alike.like_sets([start(frame)[0] for frame in frames])) == [[0, 2], [1], [3]]
+    modes = [start(frame)[0] for frame in frames]
+    assert sorted(alike.like_sets(modes, False)) == [[0, 2], [1], [3]]
+    # A CPU would rather compile again than pad a hundred data sets.
+    crowd = [modes[0]] * 100 + [modes[2]]
+    assert [len(alike.like_sets(crowd, together)) for together in (True, False)] == [1, 2]
 
 
 def test_the_step_lowers_for_cuda_without_callbacks_or_tf32(double_precision):

@@ -101,6 +101,8 @@ def own_scheduler(host: str) -> Iterator[Client]:
         "distributed.worker.profile.enabled": False,
         "distributed.admin.large-graph-warning-threshold": "1TB",
     }
+    # Or a worker that has been stopped leaves a traceback, logged as mere information.
+    logging.getLogger("distributed.batched").setLevel(logging.WARNING)
     with (
         dask.config.set(settings),
         LocalCluster(

@@ -9,6 +9,7 @@ from bayesdif.data.responses import Responses
 from bayesdif.model.build import Model
 
 _MOST_DRAWS = 1000
+_NARROW = 1.5
 
 
 class Loo(NamedTuple):
@@ -35,11 +36,15 @@ def loo(model: Model, position: np.ndarray) -> Loo:
     position = position[np.linspace(0, len(position) - 1, draws).astype(int)]
 
     def smoothed(values: np.ndarray) -> np.ndarray:
-        # It takes log-likelihoods, and gives normalized log weights.
-        log_weights, k = array_stats.psislw(values := np.ascontiguousarray(values.T))  # pyright: ignore
-        peak = values.max(axis=1)
-        likelihood = np.exp(values - peak[:, None])
-        sums = np.vecdot(np.exp(log_weights), likelihood), likelihood.mean(axis=1)
+        peak, span = values.max(axis=0), np.ptp(values, axis=0)
+        likelihood = np.exp(values - peak)
+        weights, k = np.exp(peak - span - values), np.full(len(span), -np.inf)
+        # Weights that are all alike have no tail to smooth, and smoothing is most of the work.
+        wide = (span > _NARROW) | (span == span.max())
+        # It takes log-likelihoods, and gives log weights.
+        log_weights, k[wide] = array_stats.psislw(values.T[wide])  # pyright: ignore
+        weights[:, wide] = np.exp(log_weights.T)
+        sums = np.average(likelihood, axis=0, weights=weights), likelihood.mean(axis=0)
         return np.vstack([np.log(sums) + peak, k])
 
     elpd, fitted, k = by_pattern(model, position, smoothed)

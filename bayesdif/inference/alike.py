@@ -13,25 +13,32 @@ from bayesdif.model.quadrature import normal_grid
 from bayesdif.model.sampled import Persons, line_up
 from bayesdif.model.tiles import Tiles, allows_single_precision, pack_alike
 
-_MOST_PADDING = 3
+_MOST_PADDING = 2
+_COMPILATION = 8
+"""What one costs a CPU, in small fits."""
 _MOST_OWN_NODES = 64
 
 
-def like_sets(modes: Sequence[Mode]) -> list[list[int]]:
+def like_sets(modes: Sequence[Mode], side_by_side: bool) -> list[list[int]]:
     """Positions of those with one model, and with sizes close enough for padding to pay."""
 
-    def work(mode: Mode) -> int:
-        return len(mode.patterns.cell) * (1 if mode.grid is None else len(mode.grid.log_weights))
+    work = np.array(
+        [len(m.patterns.cell) * (len(m.grid.log_weights) if m.grid else 1) for m in modes]
+    )
+
+    def too_large(position: int, others: list[int]) -> bool:
+        padding = work[position] / work[others] - 1
+        return padding.max() > _MOST_PADDING or (not side_by_side and padding.sum() > _COMPILATION)
 
     sets: list[list[int]] = []
     growing: dict[Any, list[int]] = {}
-    for position in sorted(range(len(modes)), key=lambda position: work(modes[position])):
+    for position in np.argsort(work, kind="stable").tolist():
         mode = modes[position]
         leaves, layout = jax.tree.flatten(mode.model.structure)
         # Persons' own nodes are not padded.
         cells = None if mode.grid else np.bincount(mode.patterns.cell).tobytes()
         key = layout, tuple(map(np.shape, leaves)), cells
-        if key not in growing or work(mode) > _MOST_PADDING * work(modes[growing[key][0]]):
+        if key not in growing or too_large(position, growing[key]):
             sets.append([])
             growing[key] = sets[-1]
         growing[key].append(position)

@@ -85,8 +85,8 @@ def lay_out_differences(
     for row, feature in enumerate(features, start=-len(others)):
         added[row] = (feature.values * ~anchors)[items.owner] * (items.roles == "location")
     pool = kind.argmax(axis=1) + len(kinds) * np.arange(len(active))[:, None]
-    # Among many groups, "one is lower" and "the others are higher" would be separate modes.
-    leans = np.array([prior.lean for prior in priors]) * (not population.blocks)
+    # With several columns, the directions that each might lean in make too many modes to mix over.
+    leans = np.array([prior.lean for prior in priors]) * (population.design.shape[1] == 1)
     share, half = spec.priors.share, spec.priors.upper_shape
     # Without a lean the halves are one, and the upper stands for both.
     concentration = np.array(
