@@ -45,8 +45,8 @@ def fit_many(
 ) -> list[Fit] | dict[Any, Fit]:
     """Fit each data set with the same options of `fit`. A list gives a list, a mapping a dict.
 
-    Those of like shape are padded to one, and share compiled code. A GPU runs them side by side, and a
-    CPU one on each core. Each is sampled until it has converged, with a seed of its own that
+    Those of like shape are padded to one, and share compiled code. A GPU runs them side by side,
+    and a CPU one on each core. Each is sampled until it has converged, with a seed of its own that
     comes from `seed` and its position. Positive effects favour the focal group.
 
     Raises:
