@@ -37,10 +37,7 @@ def compare(fits: Mapping[Any, Fit] | Sequence[Fit] | Fit, *more: Fit) -> Report
                 f"The fits {first!r} and {name!r} differ in their {cause}, so they do not predict "
                 "the same thing. Fit both to the same rows, with the same data options."
             )
-    found = {
-        name: loo(fit.model, posterior.pooled(fit.draws, "position", "sampler"))
-        for name, fit in named.items()
-    }
+    found = {name: loo(fit.model, posterior.positions(fit.draws)) for name, fit in named.items()}
     order = sorted(found, key=lambda name: -total(responses, found[name].elpd)[0])
     rows = pd.DataFrame(
         {

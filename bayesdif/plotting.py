@@ -48,7 +48,7 @@ class Plots:
     def __init__(self, fit: Fit) -> None:
         self._fit, self._model = fit, fit.model
         self._pairs = contrasts(fit.model, fit.audit.reference)
-        position = posterior.pooled(fit.draws, "position", "sampler")
+        position = posterior.positions(fit.draws)
         self._source = panels.Source(fit.model, self._pairs, position, fit.dif())
 
     def __repr__(self) -> str:
@@ -239,7 +239,7 @@ def relinked(fit: Fit) -> Relinked:
     """The fit's findings under other linkings, for each row of `Fit.dtf`."""
     pairs, names = contrasts(fit.model, fit.audit.reference), ("effect", "size", "signed")
     draws = {name: posterior.pooled(fit.draws, name)[:, pairs.profiles] for name in names}
-    centre = posterior.pooled(fit.draws, "position", "sampler").mean(axis=0)
+    centre = posterior.positions(fit.draws).mean(axis=0)
     return relink(fit.model, pairs, centre, draws, tables.item_bounds(fit.model)[0])
 
 

@@ -122,7 +122,7 @@ def label(run: Run, model: Model, device: str) -> xr.DataTree:
 
 def log_likelihood(model: Model, draws: xr.DataTree) -> xr.Dataset:
     """ArviZ's group of that name. Its persons are numbered by their row in the input."""
-    position, rows = pooled(draws, "position", "sampler"), model.responses.rows
+    position, rows = positions(draws), model.responses.rows
     way_out = "Use bayesdif.compare, which holds a few persons at a time."
     limits.require_memory(32 * len(position) * len(rows), "The log-likelihoods", way_out)
     values = by_pattern(model, position, lambda values: values)
@@ -142,6 +142,11 @@ def coordinates(model: Model) -> dict[str, np.ndarray]:
         name: np.array(values, dtype=None if len(set(map(type, values))) == 1 else object)
         for name, values in labels.items()
     }
+
+
+def positions(draws: xr.DataTree) -> np.ndarray:
+    """(draw, free parameter)."""
+    return pooled(draws, "position", "sampler")
 
 
 def pooled(draws: xr.DataTree, name: str, group: str = "posterior") -> np.ndarray:

@@ -31,7 +31,7 @@ class Quantities:
 
     @property
     def position(self) -> np.ndarray:
-        return posterior.pooled(self.draws, "position", "sampler")
+        return posterior.positions(self.draws)
 
     def pooled(self, name: str) -> np.ndarray:
         return posterior.pooled(self.draws, name)

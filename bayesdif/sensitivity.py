@@ -179,7 +179,7 @@ def _feature_levels(fit: Fit) -> dict[str, list[Any]]:
 def _pair_contrasts(free: Fit) -> pd.DataFrame:
     """Relinking adds a multiple of each item's slope to its effect, which this cancels."""
     model, pairs = free.model, contrasts(free.model, free.audit.reference)
-    position, n = posterior.pooled(free.draws, "position", "sampler"), model.items.predictors
+    position, n = posterior.positions(free.draws), model.items.predictors
     ownership = model.items.owner[:n, None] == np.arange(len(model.anchors))
     slopes = model.items.slopes(compare(model, position, pairs)[1]) @ (
         ownership / ownership.sum(axis=0)

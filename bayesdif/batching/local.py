@@ -16,6 +16,7 @@ import numpy as np
 from distributed import Client
 
 from bayesdif.batching import pools
+from bayesdif.data.limits import usable_cores
 from bayesdif.errors import DataError, counted
 
 _WORKER = "bayesdif.batching.local_worker"
@@ -82,12 +83,6 @@ def local_pool(
             yield pool
         finally:
             pool.stop_all()
-
-
-def usable_cores() -> list[int]:
-    if hasattr(os, "sched_getaffinity"):
-        return sorted(os.sched_getaffinity(0))
-    return list(range(os.cpu_count() or 1))
 
 
 def share(cores: list[int], workers: int, place: int) -> list[int]:

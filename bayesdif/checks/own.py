@@ -21,14 +21,13 @@ def by_name(given: Any) -> dict[str, Own]:
     if not isinstance(given, Mapping):
         listed = given if isinstance(given, list | tuple) else [] if given is None else [given]
         names = [getattr(each, "__name__", "<") for each in listed]
-        apart = len(set(names)) == len(names) and not any("<" in name for name in names)
-        given = dict(
-            zip(
-                names if apart else (f"own_{k + 1}" for k in range(len(names))), listed, strict=True
-            )
+        if len(set(names)) < len(names) or any("<" in name for name in names):
+            names = [f"own_{k + 1}" for k in range(len(names))]
+        given = dict(zip(names, listed, strict=True))
+    if wrong := [name for name, each in given.items() if not callable(each)]:
+        raise DataError(
+            f"The discrepancy '{wrong[0]}' is not a function. Pass it without calling it."
         )
-    for name in (name for name, each in given.items() if not callable(each)):
-        raise DataError(f"The discrepancy '{name}' is not a function. Pass it without calling it.")
     return dict(given)
 
 
@@ -45,10 +44,10 @@ class OwnDiscrepancies:
             name: each.reindex(self.observed[name].index).to_numpy()
             for name, each in self._evaluate(values).items()
         }
-        for name in (name for name, each in found.items() if not np.isfinite(each).all()):
+        if wrong := [name for name, each in found.items() if not np.isfinite(each).all()]:
             raise DataError(
-                f"The discrepancy '{name}' has to give the same entries, all finite, for the data "
-                "and for every replicate."
+                f"The discrepancy '{wrong[0]}' has to give the same entries, all finite, for the "
+                "data and for every replicate."
             )
         return found
 

@@ -45,8 +45,10 @@ class Predictive:
         self.discrepancies = Discrepancies(model, self.counter, self.observed, _added(sums))
         self.own = OwnDiscrepancies(model, own, model.responses.values.T) if own else None
         rows = list(self._rows([self.counter.observed]))
-        for name in set(own) & {each.check for each in rows[: len(rows) - len(own)]}:
-            raise DataError(f"'{name}' is a built-in check. Give your discrepancy another name.")
+        if taken := set(own) & {each.check for each in rows[: len(rows) - len(own)]}:
+            raise DataError(
+                f"'{min(taken)}' is a built-in check. Give your discrepancy another name."
+            )
         responses = _flat(rows, "n", float)
         self.kept = responses >= FEWEST
         self.too_thin = np.count_nonzero(responses[~self.kept])

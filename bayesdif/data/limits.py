@@ -1,5 +1,6 @@
 """The largest input that bayesdif accepts."""
 
+import os
 from typing import SupportsFloat
 
 import psutil
@@ -21,6 +22,13 @@ def require_at_most(limit: int, count: int, what: str, way_out: str) -> None:
     """Refuse a count that is past its limit."""
     if count > limit:
         raise DataError(f"Found {count:,} {what}; the limit is {limit:,}. {way_out}")
+
+
+def usable_cores() -> list[int]:
+    """Those that this process may run on."""
+    if hasattr(os, "sched_getaffinity"):
+        return sorted(os.sched_getaffinity(0))
+    return list(range(os.cpu_count() or 1))
 
 
 def free_memory() -> int:

@@ -1,6 +1,5 @@
 """Running chains side by side, in chunks of compiled iterations."""
 
-import os
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +8,8 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import jax
 import numpy as np
 from threadpoolctl import threadpool_limits
+
+from bayesdif.data.limits import usable_cores
 
 CHUNK = 25
 A = TypeVar("A")
@@ -42,11 +43,6 @@ class Sampler(Protocol):
         ...
 
 
-def cores() -> int:
-    """How many this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def own_threads_only() -> Any:
     """A context for `in_threads`: more threads within each small matrix product only wait."""
     return threadpool_limits(1, "blas")
@@ -66,7 +62,7 @@ def in_threads(work: Callable[[A], B], jobs: Iterable[A], threads: int | None = 
         with jax.enable_x64(True), jax.default_device(device):  # Threads do not inherit them.
             return work(job)
 
-    pool = ThreadPoolExecutor(threads or cores())
+    pool = ThreadPoolExecutor(threads or len(usable_cores()))
     try:
         return list(pool.map(with_settings, jobs))
     finally:

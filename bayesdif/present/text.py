@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from bayesdif.effects.decisions import NOT_GIVEN
 from bayesdif.errors import counted, listing
 from bayesdif.inference.diagnostics import RHAT_BOUND, Convergence
 from bayesdif.inference.sandwich import cluster_counts
@@ -39,7 +40,7 @@ class Findings(NamedTuple):
     @property
     def tested(self) -> Any:
         """The rows of `dif` in which DIF was looked for."""
-        return self.dif.loc[(self.dif["kind"] != "anchor") & (self.dif["verdict"] != "not given")]
+        return self.dif.loc[(self.dif["kind"] != "anchor") & (self.dif["verdict"] != NOT_GIVEN)]
 
 
 def not_converged(convergence: Convergence) -> str:
@@ -157,7 +158,7 @@ def about_items(findings: Findings) -> Iterator[str]:
     else:
         yield f"None of {total} is flagged for DIF."
     counts = findings.dif.loc[findings.dif["kind"] != "anchor", "verdict"].value_counts()
-    order = ("large", "moderate", "negligible", "inconclusive", "not given")
+    order = ("large", "moderate", "negligible", "inconclusive", NOT_GIVEN)
     yield f"Verdicts: {listing(f'{counts[name]:,} {name}' for name in order if name in counts)}."
     if "inconclusive" in counts:
         certainty = findings.model.spec.certainty
