@@ -217,7 +217,10 @@ def simulate(
 
 def main() -> None:
     """Run the command line. A user's mistake is a message, not a traceback."""
-    gc.set_threshold(200_000)  # Importing and tracing make many objects, and little garbage.
+    if sys.argv[1:2] == ["fit"]:
+        # xarray would import these only to ask whether its arrays are theirs.
+        sys.modules.update(dict.fromkeys(("dask", "distributed"), None))  # pyright: ignore
+    gc.set_threshold(2_000_000)  # Importing and tracing make many objects, and little garbage.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # For labels that a console cannot show.
     # Leave in good order, which removes half-written files and cancels submitted workers.

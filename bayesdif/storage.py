@@ -15,10 +15,10 @@ import xarray as xr
 from bayesdif import posterior
 from bayesdif.data.covariates import Covariate
 from bayesdif.data.responses import Responses
+from bayesdif.data.writing import replacing
 from bayesdif.errors import DataError
 from bayesdif.model.build import Model, build_model
 from bayesdif.model.spec import Spec
-from bayesdif.present.export import replacing
 
 FORMAT_VERSION = 2
 _PER_PERSON = ("group", "rows", "weights", "clusters")

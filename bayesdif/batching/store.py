@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 import filelock
 
 from bayesdif.batching.jobs import Job
+from bayesdif.data.writing import replacing
 from bayesdif.errors import DataError
-from bayesdif.present.export import replacing
 
 JOBS, EARLIER, LOGS = "jobs", "earlier", "logs"
 _RECORD, _STAGING = "job.json", ".staging-"

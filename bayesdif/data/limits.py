@@ -1,6 +1,10 @@
 """The largest input that bayesdif accepts."""
 
 import os
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 from typing import SupportsFloat
 
 import psutil
@@ -15,7 +19,7 @@ GROUPS = 500
 CATEGORIES = 20
 COVARIATE_TERMS = 50
 FACTORS = 30
-_LARGE_JOB = 500e6
+_OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 def require_at_most(limit: int, count: int, what: str, way_out: str) -> None:
@@ -31,25 +35,25 @@ def usable_cores() -> list[int]:
     return list(range(os.cpu_count() or 1))
 
 
-def free_memory() -> int:
-    """Bytes, of the whole machine."""
-    return psutil.virtual_memory().available
+def usable_memory() -> int:
+    """Bytes that are free, within the limit of a container or a cluster's job."""
+    allowed = min(_group_limits(), default=sys.maxsize) - psutil.Process().memory_info().rss
+    return max(min(psutil.virtual_memory().available, allowed), 0)
 
 
-def usable_memory(needed: float) -> int:
-    """Bytes that are free and, for a large need, within a container's or the process's limit."""
-    free = free_memory()
-    if needed < _LARGE_JOB:
-        return free
-    # Not for small jobs, which this import would slow by half a second.
-    from distributed.system import memory_limit
-
-    return max(min(free, memory_limit() - psutil.Process().memory_info().rss), 0)
+def _group_limits() -> Iterator[int]:
+    """Of this process's Linux control group and of those above it, in either version."""
+    lines = _OWN_GROUPS.read_text().splitlines() if _OWN_GROUPS.exists() else []
+    for _, kind, group in (line.split(":", 2) for line in lines):
+        name = "memory.limit_in_bytes" if kind else "memory.max"
+        for folder in (Path(group), *Path(group).parents) if kind in ("", "memory") else ():
+            with suppress(OSError, ValueError):  # No limit is no file, or the word "max".
+                yield int((_GROUPS / kind / folder.relative_to("/") / name).read_text())
 
 
 def require_memory(needed: SupportsFloat, what: str, way_out: str) -> None:
     """Refuse a job before it starts, rather than have it killed on the way."""
-    if (needed := float(needed)) > (free := usable_memory(needed)):
+    if (needed := float(needed)) > (free := usable_memory()):
         raise DataError(
             f"{what} would need about {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB "
             f"is free. {way_out}"

@@ -45,7 +45,7 @@ Codes = Annotated[tuple[Label, ...] | dict[str, tuple[Label, ...]], BeforeValida
 class Options(BaseModel):
     """Immutable options whose mistakes are reported as one `DataError`."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     @classmethod
     def parse(cls, options: Mapping[str, Any]) -> Self:

@@ -10,10 +10,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bayesdif.inference import kernel
+from bayesdif.inference import kernel, tracing
 from bayesdif.inference.kernel import Move, State, Target
-from bayesdif.model.arrays import Array, full_precision
+from bayesdif.model.arrays import Array
 from bayesdif.model.quadrature import Grid
+from bayesdif.model.traced import full_precision
 
 PATH = ("of_blocks", "change", "leaps", "changed_from", "leap")
 """What chains side by side have in common, so that none waits for another's longer path."""
@@ -51,7 +52,6 @@ def _make_moves(
 
 
 _OWN = Move(*(None if name in PATH else 0 for name in Move._fields))
-_of_chain = jax.jit(_make_moves)
 of_chains = jax.jit(jax.vmap(_make_moves, (None, 0, 0, _OWN, None, None)))
 of_fits = jax.jit(jax.vmap(of_chains))
 _compiling = threading.Lock()
@@ -64,10 +64,11 @@ class OneByOne:
 
     def __call__(self, request: Request) -> list[tuple[State, Array]]:
         target, (grid,), (state,), (moves,), *span = request
+        arguments = target, grid, state, moves, *span
         if self.compiled is None:
             with _compiling:
-                self.compiled = _of_chain.lower(target, grid, state, moves, *span).compile()
-        return [self.compiled(target, grid, state, moves, *span)]
+                self.compiled = tracing.compiled(_make_moves, arguments, like=(state, 0))
+        return [self.compiled(*arguments)]
 
 
 def side_by_side(request: Request) -> list[tuple[State, Array]]:

@@ -22,11 +22,12 @@ from bayesdif.inference import gaussian, indicators
 from bayesdif.inference.gaussian import Expansion, Factor
 from bayesdif.inference.linkings import Linkings
 from bayesdif.model import program
-from bayesdif.model.arrays import Array, each_of
+from bayesdif.model.arrays import Array
 from bayesdif.model.quadrature import Grid
 from bayesdif.model.sampled import Persons
 from bayesdif.model.structure import Structure
 from bayesdif.model.tiles import Tiles
+from bayesdif.model.traced import each_of
 
 SWEEP, JUMP, SPIKE, STAY = range(4)
 

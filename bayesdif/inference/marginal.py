@@ -12,7 +12,7 @@ import numpy as np
 
 from bayesdif.inference.curvature import curvature
 from bayesdif.inference.grids import choose_grid
-from bayesdif.inference.mode import rough_position
+from bayesdif.inference.start import rough_position
 from bayesdif.model import items as item_tables
 from bayesdif.model.build import Model
 from bayesdif.model.likelihood import integrate

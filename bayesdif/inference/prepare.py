@@ -106,5 +106,4 @@ def affordable_draws(model: Model) -> int:
         "This fit",
         "Use fewer items, groups, persons or covariate values.",
     )
-    usable = limits.usable_memory(fixed + per_draw * chains * model.spec.max_draws)
-    return int((usable - fixed) / per_draw / chains)
+    return int((limits.usable_memory() - fixed) / per_draw / chains)

@@ -5,20 +5,20 @@ Items of one family, link and category count form a batch that is computed toget
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from bayesdif.data.labels import per_name
 from bayesdif.data.responses import Responses
 from bayesdif.errors import DataError
-from bayesdif.model.arrays import Array, namespace, pytree, static, take
+from bayesdif.model.arrays import STATIC, Array, namespace, take
 from bayesdif.model.families import FAMILIES, continuous
 from bayesdif.model.families.base import LINKS, Family
 from bayesdif.model.spec import ItemOptions
 
 
-@pytree
+@dataclass(frozen=True, eq=False)
 class Batch:
     """Items that share a response function. The arrays are positions in the vector."""
 
@@ -27,10 +27,10 @@ class Batch:
     """(item, predictor) for one trait, and (item, trait) for several."""
     locations: Array
     shapes: Array
-    name: str = static()
-    link: str = static()
-    categories: int = static()
-    traits: int = static()
+    name: str = field(metadata=STATIC)
+    link: str = field(metadata=STATIC)
+    categories: int = field(metadata=STATIC)
+    traits: int = field(metadata=STATIC)
 
     @property
     def family(self) -> Family:

@@ -10,7 +10,7 @@ import numpyro.distributions as dist
 
 from bayesdif.model import items
 from bayesdif.model.arrays import Array
-from bayesdif.model.likelihood import MarginalResponses
+from bayesdif.model.gridded import MarginalResponses
 from bayesdif.model.quadrature import Grid
 from bayesdif.model.sampled import Persons, SampledResponses
 from bayesdif.model.structure import Structure

@@ -13,16 +13,18 @@ import numpy as np
 from numpyro.distributions import Distribution, constraints
 
 from bayesdif.model import items
-from bayesdif.model.arrays import Array, full_precision, pytree, static, take
+from bayesdif.model.arrays import STATIC, Array, take
 from bayesdif.model.items import Batch
 from bayesdif.model.patterns import Patterns
 from bayesdif.model.quadrature import Grid
 from bayesdif.model.tiles import ON_CPU, Capacity, allows_single_precision
+from bayesdif.model.traced import full_precision
 
 _PERSONS_PER_STEP = 64
 
 
-@pytree
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
 class Persons:
     """Tiles of persons from one cell, with leading axes (step, tile).
 
@@ -34,7 +36,7 @@ class Persons:
     cell: Array
     counts: Array
     """(step, tile, person), in the order of `Patterns`. Padding has a count of 0."""
-    single: bool = static()
+    single: bool = dataclasses.field(metadata=STATIC)
 
     def unpacked(self, values: np.ndarray) -> np.ndarray:
         """(step, tile, person, ...) to (pattern, ...)."""

@@ -11,11 +11,12 @@ of its own trait. The likelihood needs only the *standardized* parameters, those
 Several traits each add such terms.
 """
 
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from bayesdif.model.arrays import Array, namespace, pytree, static, take
+from bayesdif.model.arrays import STATIC, Array, namespace, take
 from bayesdif.model.items import Batch, unpack
 from bayesdif.model.traits import Traits
 
@@ -42,7 +43,7 @@ class Standardized(NamedTuple):
         return rescale(self.parameters, predictors, -np.matvec(inverse, self.mean), inverse)
 
 
-@pytree
+@dataclass(frozen=True, eq=False)
 class Adjustment:
     """A linear change of each unit's parameters that gives the likelihood sandwich curvature."""
 
@@ -52,7 +53,7 @@ class Adjustment:
     """(unit, size, size)."""
 
 
-@pytree
+@dataclass(frozen=True, eq=False)
 class Structure:
     """The model without its data: what is shared, what may differ, and under which prior."""
 
@@ -97,10 +98,10 @@ class Structure:
     projection: Array
     """(cell, 1 + term): a unit's design, and the least-squares weights of a regression on it."""
     adjustment: Adjustment | None
-    predictors: int = static()
-    traits: Traits = static()
-    terms: int = static()
-    learns_spike: bool = static()
+    predictors: int = field(metadata=STATIC)
+    traits: Traits = field(metadata=STATIC)
+    terms: int = field(metadata=STATIC)
+    learns_spike: bool = field(metadata=STATIC)
 
     @property
     def blocks(self) -> int:

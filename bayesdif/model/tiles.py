@@ -5,12 +5,13 @@ so the cost of a booklet or adaptive design follows the responses that were give
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from operator import gt, le
 from typing import NamedTuple
 
 import numpy as np
 
-from bayesdif.model.arrays import Array, pytree, static
+from bayesdif.model.arrays import STATIC, Array
 from bayesdif.model.patterns import ROWS_PER_STEP, Patterns
 from bayesdif.model.quadrature import TOLERANCE
 
@@ -27,7 +28,7 @@ class Stack(NamedTuple):
     """(step, tile, slot): positions in `Tiles.varying`. None if every tile has them all."""
 
 
-@pytree
+@dataclass(frozen=True, eq=False)
 class Tiles:
     """All patterns: one stack, or a narrow and a wide one."""
 
@@ -38,7 +39,7 @@ class Tiles:
     """The table rows whose feature differs between patterns."""
     constant: Array
     """(table row,): whether the feature is 1 for everyone."""
-    single: bool = static()
+    single: bool = field(metadata=STATIC)
     """Whether the likelihood is computed in single precision, which halves its cost."""
 
 

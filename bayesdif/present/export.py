@@ -1,34 +1,20 @@
-"""Writing files so that a failure loses nothing, and users' text stays text."""
+"""A fit's files, and tables as CSV in which users' text stays text."""
 
 import os
-import secrets
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from bayesdif.data.writing import replacing
 from bayesdif.errors import DataError
 
 _ALWAYS, _OF_TRAITS = ("dif", "impact", "dtf"), ("latent", "loadings", "explained")
 TABLES = (*_ALWAYS, *_OF_TRAITS)
 _OTHER_FILES = ("summary.txt", "report.html", "fit.nc")
 _RESULTS = (*(f"{name}.csv" for name in TABLES), *_OTHER_FILES)
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A temporary path that takes the place of `path` once it has been written whole."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{secrets.token_hex(4)}.{path.name}")
-    try:
-        yield temporary
-        with temporary.open("rb+") as written:
-            os.fsync(written.fileno())
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
 
 
 def as_table(result: Any) -> pd.DataFrame:

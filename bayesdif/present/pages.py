@@ -8,8 +8,8 @@ from urllib.parse import quote
 
 import pandas as pd
 
+from bayesdif.data.writing import replacing
 from bayesdif.errors import counted, listing
-from bayesdif.present.export import replacing
 
 _FIGURES = re.compile(r"([-+<(), .%0-9]|inf|to)*")
 

@@ -1,0 +1,59 @@
+"""Keeping traced code beside JAX's compilation cache, which by itself spares only the compiler."""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import numpyro
+
+from bayesdif.data.writing import replacing
+
+_MOST_KEPT = 100
+
+
+def compiled(function: Callable[..., Any], arguments: Any, like: Any) -> Callable[..., Any]:
+    """`function`, for arguments of these shapes. Its result has the layout of `like`."""
+    leaves, layout = jax.tree.flatten(arguments)
+    code, result = _flat(function, layout, tuple(map(jax.typeof, leaves))), jax.tree.structure(like)
+    code = code.lower(*leaves).compile()
+    return lambda *given: result.unflatten(code(*jax.tree.leaves(given)))
+
+
+@cache
+def _flat(function: Callable[..., Any], layout: Any, types: tuple[Any, ...]) -> Any:
+    """From arrays to arrays, since only such a function can be stored."""
+    code = jax.jit(lambda *leaves: jax.tree.leaves(function(*layout.unflatten(leaves))))
+    folder = jax.config.values["jax_compilation_cache_dir"]
+    if not (folder and jax.config.values["jax_enable_compilation_cache"] and Path(folder).is_dir()):
+        return code
+    key = _source(), function.__qualname__, layout, types
+    path = Path(folder, "bayesdif", hashlib.sha256(repr(key).encode()).hexdigest())
+    with suppress(OSError):
+        check, _, body = path.read_bytes().partition(b"\n")
+        if check == _digest(body):
+            return jax.jit(jax.export.deserialize(bytearray(body)).call)
+    body = bytes(jax.export.export(code, platforms=["cpu"])(*types).serialize())
+    with suppress(OSError), replacing(path) as temporary:  # A full disk only costs the tracing.
+        for old in sorted(path.parent.iterdir(), key=lambda p: -p.stat().st_mtime)[_MOST_KEPT:]:
+            old.unlink()
+        temporary.write_bytes(_digest(body) + b"\n" + body)
+    return jax.jit(jax.export.deserialize(bytearray(body)).call)
+
+
+def _digest(content: bytes) -> bytes:
+    return hashlib.sha256(content).hexdigest().encode()
+
+
+def _source() -> Any:
+    """All that decides a trace, beside its arguments."""
+    package = Path(__file__).parents[1]
+    files = sorted(
+        path for part in ("model", "inference") for path in (package / part).rglob("*.py")
+    )
+    versions = [library.__version__ for library in (jax, np, numpyro)]
+    return versions, _digest(b"".join(path.read_bytes() for path in files))
