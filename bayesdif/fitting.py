@@ -161,13 +161,13 @@ def fit_responses(
     spec = settled(spec, placement.side_by_side and spec.sampler == "tuned")
     with placement.active(), progress_bar(progress) as report:
         model = build_model(responses, spec)
-        most_draws(model)
+        most = most_draws(model)
         report("Finding the mode", 0, None)
         mode, expansion = prepare(model)
         ((mode, tiles),) = alike.padded([mode], placement, spec.chains or 0)
         report("Compiling", 0, None)
         kind = TunedSampler if spec.sampler == "tuned" else partial(StockSampler, own=program)
-        return run(mode, kind(mode, expansion, tiles, placement), placement, report)
+        return run(mode, kind(mode, expansion, tiles, placement), most, placement, report)
 
 
 def settled(spec: Spec, side_by_side: bool) -> Spec:
@@ -182,9 +182,9 @@ def most_draws(model: Model) -> int:
     return min(model.spec.max_draws, affordable_draws(model))
 
 
-def run(mode: Mode, sampler: Sampler, placement: Placement, report: Report) -> Fit:
-    """Sample until the reported quantities have converged."""
+def run(mode: Mode, sampler: Sampler, most: int, placement: Placement, report: Report) -> Fit:
+    """Sample until the reported quantities have converged, or `most` draws per chain."""
     model = mode.model
     derive = partial(posterior.reported, model, contrasts(model, model.responses.reference))
-    draws = sample(sampler, derive, most_draws(model), model.spec.min_ess, report)
+    draws = sample(sampler, derive, most, model.spec.min_ess, report)
     return Fit(model, posterior.label(draws, model, str(placement)))

@@ -91,21 +91,21 @@ def _blaming(name: Any) -> Iterator[None]:
 def _fit_models(
     models: Mapping[Any, Model], placement: Placement, count: Callable[[], Any]
 ) -> list[Fit]:
-    def start(name: Any) -> tuple[Mode, Expansion]:
+    def start(name: Any) -> tuple[int, Mode, Expansion]:
         with _blaming(name):
-            fitting.most_draws(models[name])
-            return prepare(models[name])
+            return fitting.most_draws(models[name]), *prepare(models[name])
 
     def finish(engine_of: Any, job: tuple[int, tuple[int, Any]]) -> None:
         place, (position, (mode, tiles)) = job
         with engine_of(place) as engine:
-            sampler = TunedSampler(mode, starts[position][1], tiles, placement, engine)
-            fits[position] = fitting.run(mode, sampler, placement, lambda *_: None)
+            most, _, expansion = starts[position]
+            sampler = TunedSampler(mode, expansion, tiles, placement, engine)
+            fits[position] = fitting.run(mode, sampler, most, placement, lambda *_: None)
             count()
 
     starts, fits = in_threads(start, models), dict[int, Fit]()
-    for positions in alike.like_sets([mode for mode, _ in starts], placement.side_by_side):
-        modes = [starts[position][0] for position in positions]
+    for positions in alike.like_sets([mode for _, mode, _ in starts], placement.side_by_side):
+        modes = [starts[position][1] for position in positions]
         structure, chains = modes[0].model.structure, modes[0].model.spec.chains or 0
         most = np.clip(
             _MOST_CURVATURES // (structure.size * structure.outer_size), 1, _MOST_SIDE_BY_SIDE

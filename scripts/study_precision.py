@@ -15,7 +15,7 @@ from bayesdif.inference.gaussian import factorize
 from bayesdif.inference.prepare import prepare
 from bayesdif.model import program
 from bayesdif.model.build import build_model
-from bayesdif.model.tiles import Tiles, pack
+from bayesdif.model.tiles import Tiles, pack_alike
 
 DRAWS = 40
 
@@ -35,7 +35,7 @@ def main() -> None:
             for z in generator.normal(size=(DRAWS, structure.size))
         ]
         cells = structure.cell_parameters(*structure.split(mode.position + np.array(steps)))
-        tiles = pack(mode.patterns)
+        (tiles,) = pack_alike([mode.patterns])
 
         @jax.jit
         def total(tiles: Tiles, at: jax.Array, mode=mode) -> jax.Array:  # noqa: ANN001

@@ -13,7 +13,7 @@ from bayesdif.model import program
 from bayesdif.model.build import build_model
 from bayesdif.model.patterns import collapse
 from bayesdif.model.quadrature import normal_grid
-from bayesdif.model.tiles import pack
+from bayesdif.model.tiles import pack_alike
 
 ROOT = Path(__file__).parent.parent
 MIRT = json.loads((ROOT / "tests" / "mirt_fits.json").read_text())
@@ -23,6 +23,10 @@ R_TRAITS = json.loads((ROOT / "tests" / "r_traits.json").read_text())
 def model_of(frame, **options):
     spec = bd.Spec.parse({"group": "group", **options})
     return build_model(bd.audit(frame, spec), spec)
+
+
+def pack(patterns, single=True):
+    return pack_alike([patterns], single)[0]
 
 
 def log_likelihood(model, cells, nodes=121, limit=8.0, single=False):

@@ -189,12 +189,12 @@ def test_a_new_file_is_a_new_method(one_item, tmp_path):
     np.testing.assert_allclose(found["effect"], run("delta_plot", one_item)["effect"])
 
 
-def test_the_command_needs_no_jax_for_observed_scores(one_item, tmp_path):
+def test_the_command_needs_no_jax(one_item, tmp_path):
     one_item.to_csv(data := tmp_path / "data.csv", index=False)
     code = f"""
 import sys
 from bayesdif.cli import app
-for method in {[*BY_SCORE, "distractors", "invariance"]}:
+for method in {[*BY_SCORE, "distractors", "invariance", "lord", "dimtest"]}:
     flags = "--group", "group", "--method", method, "--out", {str(tmp_path)!r}
     app(["classical", {str(data)!r}, *flags], standalone_mode=False)
 assert "jax" not in sys.modules

@@ -8,7 +8,7 @@ import sys
 import jax
 import numpy as np
 import pytest
-from helpers import disagreement
+from helpers import disagreement, pack
 
 import bayesdif as bd
 from bayesdif import fitting
@@ -18,7 +18,7 @@ from bayesdif.inference.prepare import prepare
 from bayesdif.inference.tuned import TunedSampler
 from bayesdif.model import program
 from bayesdif.model.build import build_model
-from bayesdif.model.tiles import Capacity, pack, pack_alike
+from bayesdif.model.tiles import Capacity, pack_alike
 
 HAS_GPU = devices.place("auto").side_by_side
 LIKE_A_GPU = devices.place("cpu")._replace(side_by_side=True, memory=2**30)

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -206,7 +208,8 @@ def test_input_past_a_limit_is_refused(monkeypatch):
         read(pd.DataFrame(np.eye(2001, dtype=np.int8)).assign(group=1))
     with pytest.raises(bd.DataError, match="600 groups in 'group'; the limit is 500"):
         read(pd.concat([CLEAN] * 6).assign(group=range(600)))
-    monkeypatch.setattr(limits, "free_memory", lambda: 10**6)
+    monkeypatch.setattr(limits, "usable_memory", lambda: 10**6)
+    monkeypatch.setattr(limits, "_TRIFLE", 0)
     with pytest.raises(bd.DataError, match="GB of memory"):
         bd.fit(CLEAN, group="group")
 
@@ -240,9 +243,21 @@ def test_row_order_and_the_lowest_code_do_not_matter(random, lowest):
     assert found.groups == ("Female", "Male") and found.lowest == (lowest,) * 4
 
 
-def test_a_large_job_is_held_to_the_limit_of_its_container(monkeypatch):
-    monkeypatch.setattr(limits, "free_memory", lambda: 10**12)
-    monkeypatch.setattr("distributed.system.memory_limit", lambda: 10**10)
+@pytest.mark.parametrize(
+    ("line", "files"),
+    [
+        ("0::/", {"memory.max": 10**10}),
+        ("0::/slurm/job/step", {"slurm/job/memory.max": 10**10, "slurm/memory.max": "max"}),
+        ("4:memory:/job", {"memory/job/memory.limit_in_bytes": 10**10, "memory.max": 1}),
+    ],
+)
+def test_a_job_is_held_to_the_limit_of_its_control_group(line, files, tmp_path, monkeypatch):
+    for name, content in (files | {"own": f"2:cpu:/\n{line}"}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{content}\n")
+    monkeypatch.setattr(limits, "_GROUPS", tmp_path)
+    monkeypatch.setattr(limits, "_OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=10**12))
     limits.require_memory(10**9, "This", "")
     with pytest.raises(bd.DataError, match=r"10\.0 GB of memory, and [0-9]\.[0-9] GB is free"):
         limits.require_memory(10**10, "This", "")

@@ -1,10 +1,15 @@
+import itertools
+
+import jax
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import disagreement
 from hypothesis import example, given
 from hypothesis import strategies as st
 
 import bayesdif as bd
+from bayesdif.inference import majorities
 from bayesdif.inference.mode import find_mode
 from bayesdif.model.build import build_model
 
@@ -61,6 +66,45 @@ def test_the_spike_widens_when_every_item_differs_a_little():
 
     exact, approximate = spike_and_width(fitted(0 * shifts[0])), spike_and_width(fitted(shifts[0]))
     assert approximate[0] > 3 * exact[0] and approximate[1] > 1.7 * exact[1]
+
+
+def camps(persons, items, dif):
+    """Four groups, of which the last two differ alike from the first two."""
+    frame = bd.simulate(2 * persons, items, family="rasch", dif=dif, seed=3)
+    return frame.assign(group=frame["group"] + np.resize(["a", "b"], len(frame)))
+
+
+def test_chains_cross_between_two_camps_of_groups():
+    fit = bd.fit(camps(2500, 10, [1.0] * 3), group="group", family="rasch", seed=1)
+    second_is_usual = fit.draws["posterior"]["effect"].sel(group="G1a", item="I01") < -0.5
+    by_chain = second_is_usual.mean("draw").to_numpy()
+    assert ((by_chain > 0.05) & (by_chain < 0.95)).all()
+    assert fit.dif(versus="G1a").query("group == 'G2b'")["flagged"].sum() == 3
+
+
+def test_relabelling_leaves_the_posterior_as_it_is(monkeypatch):
+    options = {"group": "group", "family": "rasch", "min_ess": 1000, "seed": 1}
+    fits = []
+    for doubt in (0, np.inf):
+        monkeypatch.setattr(majorities, "_USUAL_DOUBT", doubt)
+        fits.append(bd.fit(camps(150, 6, [0.7, -0.6]), **options, max_draws=10_000))
+    assert not fits[0].draws.equals(fits[1].draws) and disagreement(*fits) < 4.5
+
+
+def test_relabellings_are_drawn_with_their_stated_density(double_precision):
+    generator = np.random.default_rng(0)
+    log_odds, weight = generator.normal(0, 2, (2, 4, 3)), generator.dirichlet(np.ones(4), 2)
+    usual = 1 / (1 + np.exp(log_odds))
+    proposal = majorities.Majorities(
+        log_odds, np.log(weight * usual.prod(axis=-1)), np.log(np.vecmat(weight, usual)), np.ones(2)
+    )
+    chosen, sides = proposal.draw(100_000, generator)
+    codes = sides[chosen.all(axis=(1, 2))].reshape(-1, 6) @ 2 ** np.arange(5, -1, -1)
+    every = np.reshape(list(itertools.product([0.0, 1.0], repeat=6)), (64, 3, 2))
+    expected = len(codes) * np.exp(jax.vmap(proposal.log_density, (None, 0))(np.ones(2), every))
+    found = np.bincount(codes.astype(int), minlength=64)
+    assert expected.sum() == pytest.approx(len(codes))
+    assert (np.abs(found - expected) < 4.5 * np.sqrt(expected) + 1).all()
 
 
 def test_with_anchors_the_shared_parameters_are_the_average(many_groups):

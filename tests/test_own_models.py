@@ -6,14 +6,13 @@ import jax
 import numpy as np
 import numpyro
 import pytest
-from helpers import ROOT
+from helpers import ROOT, pack
 
 import bayesdif as bd
 from bayesdif.model.build import build_model
 from bayesdif.model.own import with_data
 from bayesdif.model.patterns import collapse
 from bayesdif.model.quadrature import normal_grid
-from bayesdif.model.tiles import pack
 
 
 def traced(program, frame, **options):

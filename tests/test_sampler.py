@@ -124,10 +124,18 @@ def test_diagnostics_match_arviz(seed, stickiness, length):
 
 def test_stuck_or_broken_chains_have_not_converged():
     good = np.random.default_rng(0).normal(size=(4, 500, 2))
-    assert assess({"x": good}, 400).converged
-    assert not assess({"x": good + np.arange(4)[:, None, None]}, 400).converged
-    assert not assess({"x": good, "y": good[:, :1].repeat(500, axis=1)}, 400).converged
-    assert not assess({"x": good, "y": np.where(good > 3, np.nan, good)}, 400).converged
+    assert assess({"x": good}, 400, {})[0].converged
+    assert not assess({"x": good + np.arange(4)[:, None, None]}, 400, {})[0].converged
+    assert not assess({"x": good, "y": good[:, :1].repeat(500, axis=1)}, 400, {})[0].converged
+    assert not assess({"x": good, "y": np.where(good > 3, np.nan, good)}, 400, {})[0].converged
+
+
+def test_passing_suspects_do_not_stand_in_for_the_other_quantities():
+    draws = np.random.default_rng(0).normal(size=(4, 500, 100))
+    draws[0, :, 70] += 1
+    found, suspects = assess({"x": draws}, 400, {"x": np.arange(3)})
+    assert not found.converged and 70 in suspects["x"]
+    assert assess({"x": draws}, 400, suspects)[0].rhat == found.rhat
 
 
 def test_a_fit_that_hits_the_cap_says_so_everywhere(planted, tmp_path):

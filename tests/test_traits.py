@@ -5,7 +5,7 @@ import itertools
 import jax
 import numpy as np
 import pytest
-from helpers import R_TRAITS, log_likelihood, model_of, textbook_likelihood
+from helpers import R_TRAITS, log_likelihood, model_of, pack, textbook_likelihood
 from scipy import stats
 from scipy.special import expit
 
@@ -19,7 +19,6 @@ from bayesdif.inference.prepare import prepare
 from bayesdif.model import program, sampled
 from bayesdif.model.patterns import collapse
 from bayesdif.model.structure import rescale
-from bayesdif.model.tiles import pack
 
 pytestmark = pytest.mark.usefixtures("double_precision")
 

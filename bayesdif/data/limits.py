@@ -19,6 +19,8 @@ GROUPS = 500
 CATEGORIES = 20
 COVARIATE_TERMS = 50
 FACTORS = 30
+_TRIFLE = 1e7
+"""Bytes for which asking the system would take longer than the job."""
 _OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
@@ -53,7 +55,7 @@ def _group_limits() -> Iterator[int]:
 
 def require_memory(needed: SupportsFloat, what: str, way_out: str) -> None:
     """Refuse a job before it starts, rather than have it killed on the way."""
-    if (needed := float(needed)) > (free := usable_memory()):
+    if (needed := float(needed)) > _TRIFLE and needed > (free := usable_memory()):
         raise DataError(
             f"{what} would need about {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB "
             f"is free. {way_out}"

@@ -21,9 +21,8 @@ def interval(name: str, draws: np.ndarray, median: bool = False) -> Columns:
 def table(columns: Columns) -> pd.DataFrame:
     """A row for each entry of columns that broadcast against one another."""
     arrays = np.broadcast_arrays(*columns.values())
-    return pd.DataFrame(
-        {k: v.ravel() for k, v in zip(columns, arrays, strict=True)}
-    ).infer_objects()
+    flat = {name: values.ravel() for name, values in zip(columns, arrays, strict=True)}
+    return pd.DataFrame(flat).infer_objects()
 
 
 def labels(values: Any) -> np.ndarray:

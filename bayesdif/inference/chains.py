@@ -38,6 +38,10 @@ class Sampler(Protocol):
         """Tune, calling `report` after each chunk."""
         ...
 
+    def try_harder(self) -> None:
+        """Spend more on each draw from here on, because the chains mix slowly."""
+        ...
+
     def advance(self, team: range) -> list[Chunk]:
         """Each chain's next draws."""
         ...

@@ -8,12 +8,12 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-import scipy.fft
 from scipy.special import ndtri
 
 from bayesdif.inference.chains import in_threads
 
 RHAT_BOUND = 1.01
+_AT_ONCE = 64
 
 
 class Convergence(NamedTuple):
@@ -26,30 +26,42 @@ class Convergence(NamedTuple):
     """The variable with the largest R-hat."""
 
 
-def assess(variables: Mapping[str, np.ndarray], min_ess: float) -> Convergence:
-    """Judge arrays of (chain, draw, ...). Fixed and absent (NaN) quantities are passed over."""
-    jobs = []
-    for name, values in variables.items():
-        columns = values.reshape(*values.shape[:2], -1)
-        jobs += [(name, columns[..., i : i + 64]) for i in range(0, columns.shape[-1], 64)]
+def assess(
+    variables: Mapping[str, np.ndarray], min_ess: float, suspects: Mapping[str, np.ndarray]
+) -> tuple[Convergence, dict[str, np.ndarray]]:
+    """Judge arrays of (chain, draw, ...). Fixed and absent (NaN) quantities are passed over.
 
-    def worst(job: tuple[str, np.ndarray]) -> tuple[float, float, str]:
-        name, columns = job
-        broken = np.isnan(columns).any(axis=(0, 1)) & ~np.isnan(columns).all(axis=(0, 1))
-        if broken.any() or np.isinf(columns).any():
-            return np.inf, 0.0, name
-        varying = columns[..., np.ptp(columns, axis=(0, 1)) > 1e-10]
-        if not varying.size:
-            return -np.inf, np.inf, name
-        rhat, ess = rhat_and_ess(np.ascontiguousarray(varying.transpose(2, 0, 1)))
-        return rhat.max(), ess.min(), name
+    It also gives each variable's worst quantities. Passed back as `suspects` they are judged first,
+    and the others only if they pass.
+    """
+    flat = {name: values.reshape(*values.shape[:2], -1) for name, values in variables.items()}
+    if suspects:
+        found = assess({name: flat[name][..., own] for name, own in suspects.items()}, min_ess, {})
+        if not found[0].converged:
+            return found[0], dict(suspects)
+    jobs = [(name, i) for name in flat for i in range(0, flat[name].shape[-1], _AT_ONCE)]
+    parts = in_threads(lambda job: _judged(flat[job[0]][..., job[1] : job[1] + _AT_ONCE]), jobs)
+    judged = {
+        name: np.hstack([part for job, part in zip(jobs, parts, strict=True) if job[0] == name])
+        for name, _ in jobs
+    }
+    rhat, worst = max((own[0].max(), name) for name, own in judged.items())
+    ess = min(own[1].min() for own in judged.values())
+    converged = bool(0 < rhat < RHAT_BOUND and ess >= min_ess)
+    return Convergence(converged, float(rhat), float(ess), worst), {
+        name: np.union1d(np.argsort(-own[0])[:2], own[1].argmin()) for name, own in judged.items()
+    }
 
-    results = in_threads(worst, jobs)
-    rhat, _, name = max(results)
-    ess = min(result[1] for result in results)
-    return Convergence(
-        bool(0 < rhat < RHAT_BOUND and ess >= min_ess), float(rhat), float(ess), name
-    )
+
+def _judged(columns: np.ndarray) -> np.ndarray:
+    """(chain, draw, quantity) to R-hat and ESS, (2, quantity)."""
+    found = np.tile([[-np.inf], [np.inf]], columns.shape[-1])
+    finite = np.isfinite(columns).all(axis=(0, 1))
+    found[:, ~finite & ~np.isnan(columns).all(axis=(0, 1))] = [[np.inf], [0]]
+    varying = np.flatnonzero(finite)[np.ptp(columns[..., finite], axis=(0, 1)) > 1e-10]
+    if varying.size:
+        found[:, varying] = rhat_and_ess(columns.transpose(2, 0, 1)[varying].copy())
+    return found
 
 
 def rhat_and_ess(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -88,7 +100,7 @@ def _ess(draws: np.ndarray) -> np.ndarray:
     """Geyer's initial monotone sequence estimator."""
     _, chains, length = draws.shape
     means = draws.mean(axis=-1, keepdims=True)
-    padded = scipy.fft.next_fast_len(2 * length, real=True)
+    padded = min(k << (2 * length // k).bit_length() for k in (4, 5, 6))  # Fast for an FFT.
     spectrum = np.fft.rfft(draws - means, padded)
     power = (spectrum.real**2 + spectrum.imag**2).mean(axis=1)
     covariance = np.fft.irfft(power, padded)[:, :length] / length

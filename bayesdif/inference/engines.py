@@ -21,14 +21,13 @@ PATH = ("of_blocks", "change", "leaps", "changed_from", "leap")
 
 
 class Request(NamedTuple):
-    """Moves `first` to `end` of some chains. `grids`, `states` and `moves` have one per chain."""
+    """The first `made` moves of some chains. `grids`, `states` and `moves` have one per chain."""
 
     target: Target
     grids: Any
     states: Any
     moves: Any
-    first: Array
-    end: Array
+    made: Array
 
 
 Engine = Callable[[Request], list[tuple[State, Array]]]
@@ -36,7 +35,7 @@ Engine = Callable[[Request], list[tuple[State, Array]]]
 
 
 def _make_moves(
-    target: Target, grid: Grid, state: State, moves: Move, first: Array, end: Array
+    target: Target, grid: Grid, state: State, moves: Move, made: Array
 ) -> tuple[State, Array]:
     target = target._replace(grid=grid)
 
@@ -48,11 +47,11 @@ def _make_moves(
 
     record = jnp.zeros((len(moves.change), 1 + target.structure.size))
     with full_precision():
-        return jax.lax.fori_loop(first, end, one, (state, record))
+        return jax.lax.fori_loop(0, made, one, (state, record))
 
 
 _OWN = Move(*(None if name in PATH else 0 for name in Move._fields))
-of_chains = jax.jit(jax.vmap(_make_moves, (None, 0, 0, _OWN, None, None)))
+of_chains = jax.jit(jax.vmap(_make_moves, (None, 0, 0, _OWN, None)))
 of_fits = jax.jit(jax.vmap(of_chains))
 _compiling = threading.Lock()
 
@@ -63,8 +62,8 @@ class OneByOne:
     compiled: Any = None
 
     def __call__(self, request: Request) -> list[tuple[State, Array]]:
-        target, (grid,), (state,), (moves,), *span = request
-        arguments = target, grid, state, moves, *span
+        target, (grid,), (state,), (moves,), made = request
+        arguments = target, grid, state, moves, made
         if self.compiled is None:
             with _compiling:
                 self.compiled = tracing.compiled(_make_moves, arguments, like=(state, 0))
@@ -105,7 +104,7 @@ class Lockstep:
             except BaseException:
                 self.barrier.abort()
                 raise
-            self.requests[place] = self.requests[place]._replace(first=0, end=0)
+            self.requests[place] = self.requests[place]._replace(made=0)
             while self.results is not None:
                 self.barrier.wait()
 
@@ -115,7 +114,7 @@ class Lockstep:
         return _unstacked(jax.tree.map(lambda array: array[place], self.results))
 
     def _run(self) -> None:
-        wanted = any(request.end for request in self.requests)
+        wanted = any(request.made for request in self.requests)
         requests = self.requests + [self.requests[0]] * self.empty
         self.results = jax.device_get(of_fits(*_stack(requests))) if wanted else None
 

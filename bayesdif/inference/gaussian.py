@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesdif.inference.curvature import Curvature
-from bayesdif.model.arrays import Array, cholesky, namespace, solve_lower
+from bayesdif.model.arrays import Array, cholesky, inner, namespace, solve_lower
 from bayesdif.model.structure import Structure
 
 
@@ -45,9 +45,11 @@ class Expansion(NamedTuple):
 
 
 class BlockFactor(NamedTuple):
-    """Given outer parameters s, block = lower'^-1 (shift - coupling s + standard normal)."""
+    """Given outer parameters s, block = root (shift - coupling s + standard normal)."""
 
     lower: Array
+    root: Array
+    """lower'^-1. A product with it takes all blocks at once, where a solve takes each in turn."""
     coupling: Array
     shift: Array
 
@@ -55,10 +57,10 @@ class BlockFactor(NamedTuple):
         return self.shift - self.coupling @ outer
 
     def draw(self, outer: Array, white: Array) -> Array:
-        return _solve(self.lower, self.centre(outer) + white, transposed=True)
+        return _times(self.root, self.centre(outer) + white)
 
     def whiten(self, outer: Array, blocks: Array) -> Array:
-        return (self.lower * blocks[..., None]).sum(axis=-2) - self.centre(outer)
+        return (blocks[..., None, :] @ self.lower)[..., 0, :] - self.centre(outer)
 
 
 class Factor(NamedTuple):
@@ -89,9 +91,8 @@ def factor_blocks(
     precision = sd[structure.terms :] ** -2
     lower = cholesky(expansion.block + precision[:, None] * np.eye(sd.shape[1]))
     linear = expansion.block_linear + precision * mean[structure.terms :]
-    right = namespace(lower).concatenate([expansion.cross, linear[..., None]], axis=-1)
-    solved = solve_lower(lower, right)
-    return BlockFactor(lower, solved[..., :-1], solved[..., -1])
+    inverse = _inverse(lower)
+    return BlockFactor(lower, inverse.mT, inverse @ expansion.cross, _times(inverse, linear))
 
 
 def factor_outer(
@@ -101,7 +102,7 @@ def factor_outer(
     precision = xp.concatenate([structure.shared_sd, sd[: structure.terms].ravel()]) ** -2
     prior_mean = xp.concatenate([structure.shared_mean, mean[: structure.terms].ravel()])
     coupling = blocks.coupling.reshape(-1, len(precision))
-    lower = cholesky(expansion.outer + xp.diag(precision) - coupling.T @ coupling)
+    lower = cholesky(expansion.outer + xp.diag(precision) - inner(coupling, coupling))
     linear = expansion.outer_linear + precision * prior_mean - blocks.shift.ravel() @ coupling
     return Factor(lower, _solve(lower, linear), blocks)
 
@@ -118,18 +119,15 @@ def log_evidence(lower: Array, shift: Array) -> Array:
     return (0.5 * shift**2 - xp.log(xp.diagonal(lower, axis1=-2, axis2=-1))).sum(axis=-1)
 
 
-def moments(lower: Array, shift: Array) -> tuple[Array, Array]:
-    """The mean and covariance of lower'^-1 (shift + standard normal)."""
-    xp = namespace(lower)
-    inverse = solve_lower(lower, xp.broadcast_to(xp.eye(lower.shape[-1]), lower.shape))
-    transposed = xp.swapaxes(inverse, -1, -2)
-    return _times(transposed, shift), transposed @ inverse
+def moments(root: Array, shift: Array) -> tuple[Array, Array]:
+    """The mean and covariance of root (shift + standard normal)."""
+    return _times(root, shift), inner(root.mT, root.mT)
 
 
 def term_moments(factor: Factor, structure: Structure) -> tuple[Array, Array]:
     """Of all the terms' coefficients, which come last among the outer parameters."""
     start = len(structure.shared_mean)
-    return moments(factor.lower[start:, start:], factor.shift[start:])
+    return moments(_inverse(factor.lower[start:, start:]).mT, factor.shift[start:])
 
 
 def expand(structure: Structure, position: np.ndarray, curvature: Curvature) -> Expansion:
@@ -169,8 +167,13 @@ def _jacobian(structure: Structure, position: np.ndarray, step: float = 1e-7) ->
     return ((moved - coordinates(position)) / step).transpose(1, 0, 2)
 
 
+def _inverse(lower: Array) -> Array:
+    xp = namespace(lower)
+    return solve_lower(lower, xp.broadcast_to(xp.eye(lower.shape[-1]), lower.shape))
+
+
 def _times(matrix: Array, vector: Array) -> Array:
-    return (matrix * vector[..., None, :]).sum(axis=-1)
+    return (matrix @ vector[..., None])[..., 0]
 
 
 def _solve(lower: Array, vector: Array, transposed: bool = False) -> Array:

@@ -21,6 +21,7 @@ import numpy as np
 from bayesdif.inference import gaussian, indicators
 from bayesdif.inference.gaussian import Expansion, Factor
 from bayesdif.inference.linkings import Linkings
+from bayesdif.inference.majorities import Majorities
 from bayesdif.model import program
 from bayesdif.model.arrays import Array
 from bayesdif.model.quadrature import Grid
@@ -29,7 +30,7 @@ from bayesdif.model.structure import Structure
 from bayesdif.model.tiles import Tiles
 from bayesdif.model.traced import each_of
 
-SWEEP, JUMP, SPIKE, STAY = range(4)
+SWEEP, JUMP, RELABEL, SPIKE, STAY = range(5)
 
 
 class Choice(NamedTuple):
@@ -68,6 +69,7 @@ class Target(NamedTuple):
     tiles: Tiles | Persons
     expansion: Expansion
     linkings: Linkings
+    majorities: Majorities | None
 
     def likelihood(self, cells: Array) -> tuple[Array, Array]:
         """Each cell's log-likelihood under the program's observed site, and its gradient."""
@@ -103,7 +105,7 @@ class Move(NamedTuple):
     of_blocks: Array
     """Whether it moves the blocks, or the outer parameters."""
     change: Array
-    """SWEEP, JUMP, SPIKE or STAY."""
+    """SWEEP, JUMP, RELABEL, SPIKE or STAY."""
     leaps: Array
     changed_from: Array
     """The leap in which the change takes effect. Being uniform makes the move reversible."""
@@ -116,7 +118,7 @@ class Move(NamedTuple):
     ridge: Array
     redrawn: Array
     jumped: Array
-    """(column, coefficient): which indicators a jump replaces, and with what."""
+    """(column, coefficient): which indicators a jump or a relabelling replaces, and with what."""
     spike_step: Array
     log_uniform: Array
     """(2, unit): for accepting the change under q, and the move."""
@@ -155,13 +157,15 @@ def move(target: Target, state: State, plan: Move) -> tuple[State, Array]:
         point = target.point(factor, cos * white + sin * momentum)
         return point, cos * momentum - sin * white + kick * point.force
 
-    point, momentum = jax.lax.fori_loop(0, plan.leaps, leap, (state.point, plan.momentum))
+    same = (choice.side == state.choice.side).all() & (choice.spike == state.choice.spike).all()
+    idle = same & (plan.leap[1] == 0) & (plan.change != STAY)
+    point, momentum = jax.lax.fori_loop(0, plan.leaps * ~idle, leap, (state.point, plan.momentum))
     energy_lost = 0.5 * (state.point.white**2 + plan.momentum**2 - point.white**2 - momentum**2)
     return by_level(_accept_blocks, _accept_outer, state, State(choice, point), energy_lost)
 
 
 def _change_outer(target: Target, plan: Move, state: State) -> Choice:
-    """Change the terms' indicators or the spike, reversibly under q."""
+    """Change the terms' indicators, some items' in all blocks, or the spike, reversibly under q."""
     structure, terms = target.structure, target.structure.terms
     choice = state.choice
     side, log_ratio = choice.side, 0.0
@@ -176,6 +180,10 @@ def _change_outer(target: Target, plan: Move, state: State) -> Choice:
         jump = partial(_jump, target, choice, plan, slice(terms))
         own, log_ratios = jax.lax.cond(plan.change == SWEEP, sweep, jump)
         side, log_ratio = jnp.concatenate([own, side[terms:]]), log_ratios.sum()
+    if target.majorities:
+        relabel = partial(_relabel, target, side[terms:], plan)
+        own, reverse = jax.lax.cond(plan.change == RELABEL, relabel, lambda: (side[terms:], 0.0))
+        side, log_ratio = side.at[terms:].set(own), log_ratio + reverse
     spike = choice.spike + plan.spike_step if structure.learns_spike else choice.spike
     normal = indicators.given(structure, side, spike)
     proposed = Choice(side, spike, gaussian.factorize(target.expansion, structure, *normal))
@@ -209,7 +217,7 @@ def _change_blocks(target: Target, plan: Move, state: State) -> Choice:
     outer, before = state.point.position[: structure.outer_size], choice.factor.blocks
 
     def sweep() -> tuple[Array, Array]:
-        normal = gaussian.moments(before.lower, before.centre(outer))
+        normal = gaussian.moments(before.root, before.centre(outer))
         inputs = [part[terms:] for part in _sweep_inputs(structure, choice, plan)]
         swept = each_of(indicators.sweep, *normal, *inputs)
         return swept, jnp.zeros(structure.blocks)
@@ -280,6 +288,17 @@ def _jump(target: Target, choice: Choice, plan: Move, columns: slice) -> tuple[A
     both = jnp.stack([side, proposed])[:, :, None, None, :] == indicators.SIDES[1:, None]
     density = jax.nn.logsumexp((both * log_odds).sum(axis=(-1, -2)) + offset, axis=-1)
     return proposed, density[0] - density[1]
+
+
+def _relabel(target: Target, side: Array, plan: Move) -> tuple[Array, Array]:
+    """The blocks' new indicators, and the log-ratio of the reverse to the forward proposal."""
+    redrawn, jumped, sparse = (
+        each[-len(side) :] for each in (plan.redrawn, plan.jumped, target.structure.sparse)
+    )
+    proposed = jnp.where(redrawn, jumped, side)
+    assert target.majorities
+    density = partial(target.majorities.log_density, redrawn.any(axis=0) * 1.0)
+    return proposed, density(side * sparse) - density(proposed * sparse)
 
 
 def _where(first_axis: Array, new: Any, old: Any) -> Any:

@@ -53,7 +53,7 @@ def find_linkings(model: Model, factor: Factor, spike: np.ndarray) -> Linkings:
     spans = [slice(term * width, (term + 1) * width) for term in range(structure.terms)]
     normals = [(mean[span], covariance[span, span]) for span in spans]
     outer = centre[: structure.outer_size]
-    normals += zip(*moments(factor.blocks.lower, factor.blocks.centre(outer)), strict=True)
+    normals += zip(*moments(factor.blocks.root, factor.blocks.centre(outer)), strict=True)
     for ridge, (_, handle) in enumerate(ridges):
         for column, (mean, covariance) in enumerate(normals):
             if (own := np.flatnonzero(concerned[ridge, column])).size:

@@ -83,6 +83,9 @@ class StockSampler:
         self.states[team.start], chunk = self.iterate(self.states[team.start], self.data)
         return [jax.device_get(chunk)]
 
+    def try_harder(self) -> None:
+        """NUTS chooses the lengths of its own paths."""
+
     def warm_up(self, report: Callable[[], None]) -> None:
         for _ in range(self.warm_up_chunks):
             in_threads(self.advance, self.teams)

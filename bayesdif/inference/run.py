@@ -17,6 +17,8 @@ Report = Callable[[str, int, int | None], None]
 _FIRST_DRAWS = 1200
 _CHUNKS_PER_ROUND = 4
 _STILL_ARRIVING = 1.05
+_SLOW = 0.3
+"""Effective draws per draw."""
 
 
 class Run(NamedTuple):
@@ -41,7 +43,7 @@ def sample(
     most, chains = max_draws // CHUNK, sum(map(len, sampler.teams))
     planned, done = min(most, max(4, _FIRST_DRAWS // chains // CHUNK)), 0
     held: dict[tuple[str, str], np.ndarray] = {}
-    first = True
+    suspects: dict[str, np.ndarray] = {}
     while True:
         held = {key: _lengthened(array, planned * CHUNK) for key, array in held.items()}
         while done < planned:
@@ -62,12 +64,14 @@ def sample(
             {name: array for (part, name), array in held.items() if part == wanted}
             for wanted in ("statistics", "sites", "reported")
         )
-        convergence = assess(reported, min_ess)
+        first = not suspects
+        convergence, suspects = assess(reported, min_ess, {} if planned == most else suspects)
         if convergence.converged or planned == most:
             return Run(held["sampler", "position"], statistics, sites, reported, convergence)
+        if first and convergence.ess < _SLOW * chains * done * CHUNK:
+            sampler.try_harder()
         if first and convergence.rhat > _STILL_ARRIVING:
             done = 0  # Those draws count as warm-up: a transient would take far longer to dilute.
-        first = False
         # R-hat's excess over 1, and 1 / ESS, fall in proportion to the draws, but the worst
         # of many is noisy, and a check costs less than an overshoot.
         short = max((convergence.rhat - 1) / (RHAT_BOUND - 1), min_ess / max(convergence.ess, 1))

@@ -14,13 +14,18 @@ import numpyro
 from bayesdif.data.writing import replacing
 
 _MOST_KEPT = 100
+_OPTIONS: dict[str, Any] = {
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",  # The other cores have chains too.
+    "xla_cpu_prefer_vector_width": 512,
+    "xla_backend_optimization_level": 1,  # Higher ones only take longer to compile.
+}
 
 
 def compiled(function: Callable[..., Any], arguments: Any, like: Any) -> Callable[..., Any]:
-    """`function`, for arguments of these shapes. Its result has the layout of `like`."""
+    """`function` on the CPU, for these shapes. Its result has the layout of `like`."""
     leaves, layout = jax.tree.flatten(arguments)
     code, result = _flat(function, layout, tuple(map(jax.typeof, leaves))), jax.tree.structure(like)
-    code = code.lower(*leaves).compile()
+    code = code.lower(*leaves).compile(_OPTIONS)
     return lambda *given: result.unflatten(code(*jax.tree.leaves(given)))
 
 

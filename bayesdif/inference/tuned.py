@@ -11,9 +11,10 @@ from bayesdif.inference import engines, gaussian, indicators, linkings, nodes
 from bayesdif.inference.chains import Chunk, in_threads
 from bayesdif.inference.devices import Placement
 from bayesdif.inference.gaussian import Expansion
-from bayesdif.inference.kernel import Choice, Point, State, Target
+from bayesdif.inference.kernel import Choice, Move, Point, State, Target
+from bayesdif.inference.majorities import find_majorities
 from bayesdif.inference.mode import Mode
-from bayesdif.inference.schedule import Schedule, Tuning, adapt, schedule
+from bayesdif.inference.schedule import MOST_CHANGES, Planner, Schedule, Tuning, adapt
 from bayesdif.inference.spikes import rough_spike, spike_scale
 from bayesdif.model.arrays import Array
 from bayesdif.model.quadrature import Grid
@@ -21,6 +22,7 @@ from bayesdif.model.sampled import Persons
 from bayesdif.model.tiles import Tiles
 
 _MOST_TUNING_ROUNDS = 8
+_MOVES_PER_CALL = 50
 _MOVES_PER_RENEWAL = 6
 
 
@@ -52,7 +54,7 @@ class TunedSampler:
         self.generators = np.random.default_rng(mode.model.spec.seed).spawn(chains)
         self.tiles = placement.spread(tiles)
         spike = rough_spike(self.structure, expansion, mode.position)
-        self._aim(mode, expansion, spike)
+        self._aim(mode, expansion, self.structure.sparse * 1.0, spike)
         self.states = [self._start(chain, spike) for chain in range(chains)]
 
     def advance(self, team: range) -> list[Chunk]:
@@ -62,9 +64,10 @@ class TunedSampler:
     def warm_up(self, report: Callable[[], None]) -> None:
         # A learned spike takes longer to settle, and the linkings depend on it.
         recentrings = (0, 1) if self.structure.learns_spike else (0,)
-        overhead = 0.5 + 150_000 / (self.tiles.counts.size * self.target.grid.log_weights.size)
+        work = self.tiles.counts.size * self.target.grid.log_weights.size
+        overhead = 0.5 + 150_000 / (work + 20_000)
         for rounds in range(_MOST_TUNING_ROUNDS):
-            apart = [tuning._replace(together=False) for tuning in self.tunings]
+            apart = [tuning._replace(together=False, changes=1) for tuning in self.tunings]
             run = partial(self._run, apart, rounds == 0 or rounds - 1 in recentrings)
             results = itertools.chain.from_iterable(in_threads(run, self.teams))
             planned, records = zip(*results, strict=True)
@@ -82,22 +85,27 @@ class TunedSampler:
             elif rounds > recentrings[-1] and all(map(_alike, apart, self.tunings)):
                 break
 
+    def try_harder(self) -> None:
+        self.tunings = [
+            each._replace(changes=min(each.changes + 2, MOST_CHANGES)) for each in self.tunings
+        ]
+
     def _run(
         self, tunings: list[Tuning], fresh: bool, team: range
     ) -> list[tuple[Schedule, np.ndarray]]:
-        planned = [self.schedule(tunings, self.generators[chain], fresh) for chain in team]
+        planned = [self.planner.schedule(tunings, self.generators[chain], fresh) for chain in team]
         path = {name: getattr(planned[0].moves, name) for name in engines.PATH}
         planned = [each._replace(moves=each.moves._replace(**path)) for each in planned]
-        moves, made = [each.moves for each in planned], int(planned[0].made)
-        own, stride = slice(team.start, team.stop), made
-        if self.mode.grid is None:
-            stride = _MOVES_PER_RENEWAL
-        records = np.zeros((len(team), len(moves[0].change), 1 + self.structure.size))
-        for first in range(0, made, stride):
-            request = self.target, self.grids[own], self.states[own], moves
-            results = self.engine(engines.Request(*request, first, min(first + stride, made)))
-            for chain, (state, record) in zip(team, results, strict=True):
-                records[chain - team.start] += np.asarray(record)
+        own, count = slice(team.start, team.stop), len(planned[0].moves.change)
+        stride = _MOVES_PER_RENEWAL if self.mode.grid is None else _MOVES_PER_CALL
+        records = np.zeros((len(team), count, 1 + self.structure.size))
+        for first in range(0, count, stride):
+            # Calls have one shape, so the last repeats a move that it does not make.
+            rows, made = np.arange(first, first + stride), min(stride, count - first)
+            moves = [Move(*(a.take(rows, 0, mode="clip") for a in p.moves)) for p in planned]
+            request = engines.Request(self.target, self.grids[own], self.states[own], moves, made)
+            for chain, (state, record) in zip(team, self.engine(request), strict=True):
+                records[chain - team.start, first : first + made] = np.asarray(record)[:made]
                 self.states[chain] = (
                     self._renewed(chain, state) if self.mode.grid is None else state
                 )
@@ -113,7 +121,7 @@ class TunedSampler:
         pairs = nodes.usual_pairs(self.mode.model.items, self.tiles)
         return nodes.draw(self.normals, pairs, self.generators[chain])
 
-    def _aim(self, centre: Mode, expansion: Expansion, spike: np.ndarray) -> None:
+    def _aim(self, centre: Mode, expansion: Expansion, side: np.ndarray, spike: np.ndarray) -> None:
         structure, self.expansion = self.structure, expansion
         if centre.grid is None:
             self.normals = nodes.approximate(centre.model.items, centre.cells, self.tiles)
@@ -122,8 +130,9 @@ class TunedSampler:
         wide = gaussian.factorize(expansion, structure, structure.slab)
         self.linkings = linkings.find_linkings(self.mode.model, wide, structure.spike_sd(spike))
         scale = spike_scale(structure, expansion, spike)
-        self.schedule = partial(schedule, structure, self.linkings, scale)
-        target = Target(structure, self.grids[0], None, expansion, self.linkings)  # pyright: ignore[reportArgumentType]
+        majorities = find_majorities(structure, expansion, side, spike)
+        self.planner = Planner(structure, self.linkings, majorities, scale)
+        target = Target(structure, self.grids[0], None, expansion, self.linkings, majorities)  # pyright: ignore[reportArgumentType]
         self.target = self.placement.put(target)._replace(tiles=self.tiles)
 
     def _start(self, chain: int, spike: np.ndarray) -> State:
@@ -143,7 +152,7 @@ class TunedSampler:
         states = jax.device_get(self.states)
         spike = np.mean([state.choice.spike for state in states], axis=0)
         centre = self.mode._replace(position=position)
-        self._aim(centre, centre.expansion(), spike)
+        self._aim(centre, centre.expansion(), states[0].choice.side, spike)
         for chain, (old, point) in enumerate(states):
             choice = self._choice(old.side, old.spike)
             self.states[chain] = self._fresh(choice, choice.factor.whiten(point.position))

@@ -55,6 +55,11 @@ def log_softmax(x: Array, axis: int) -> Array:
     return shifted - xp.log(xp.exp(shifted).sum(axis=axis, keepdims=True))
 
 
+def inner(left: Array, right: Array) -> Array:
+    """left' right, for matrices or stacks of them."""
+    return (left.mT if namespace(left) is np else _traced().transposed(left)) @ right
+
+
 def solve_lower(factor: Array, right: Array, transposed: bool = False) -> Array:
     """Solve L x = right, or L' x = right, for one matrix or a stack of them."""
     if 0 in right.shape:

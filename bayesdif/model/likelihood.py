@@ -6,7 +6,7 @@ One matrix product serves every family, and a missing response is a feature of 0
 import numpy as np
 
 from bayesdif.model import items
-from bayesdif.model.arrays import Array, namespace
+from bayesdif.model.arrays import Array, inner, namespace
 from bayesdif.model.build import Model
 from bayesdif.model.patterns import Patterns
 from bayesdif.model.quadrature import Grid
@@ -19,7 +19,7 @@ def integrate(table: Array, offset: Array, features: Array) -> tuple[Array, Arra
     (tile, node, pattern).
     """
     xp = namespace(table)
-    joint = xp.swapaxes(table, -1, -2) @ features.astype(table.dtype) + offset[..., None]
+    joint = inner(table, features.astype(table.dtype)) + offset[..., None]
     peak = joint.max(axis=-2, keepdims=True)
     # The floor keeps products of these out of the slow subnormal range.
     weights = xp.exp(xp.maximum(joint - peak, -60))

@@ -60,15 +60,13 @@ class Capacity(NamedTuple):
 ON_CPU = Capacity()
 
 
-def pack(patterns: Patterns, single: bool = True) -> Tiles:
-    """Choose the cheapest tiling. Single precision is used only where it loses nothing."""
-    return pack_alike([patterns], single)[0]
-
-
 def pack_alike(
     data_sets: Sequence[Patterns], single: bool = True, capacity: Capacity = ON_CPU
 ) -> list[Tiles]:
-    """Tiles of one shape for them all, planned for the largest and padded with counts of 0."""
+    """Tiles of one shape for them all, planned for the largest and padded with counts of 0.
+
+    The tiling is the cheapest, and single precision is used only where it loses nothing.
+    """
     constant = np.all([(each.features == 1).all(axis=0) for each in data_sets], axis=0)
     varying = np.flatnonzero(~constant)
     largest = max(data_sets, key=lambda each: len(each.cell))

@@ -35,6 +35,11 @@ def log_one_plus(x: Array) -> Array:
 log_one_plus.defjvps(lambda tangent, _, x: tangent / (1 + x))
 
 
+def transposed(matrix: Array) -> Array:
+    """XLA's fast product is for a left factor that it does not see to be transposed."""
+    return jax.lax.optimization_barrier(matrix.mT)
+
+
 def solve_triangular(factor: Array, right: Array, **options: Any) -> Array:
     return each_of(partial(jax.scipy.linalg.solve_triangular, **options), factor, right)
 
