@@ -217,7 +217,7 @@ def simulate(
 
 def main() -> None:
     """Run the command line. A user's mistake is a message, not a traceback."""
-    if sys.argv[1:2] == ["fit"]:
+    if sys.argv[1:2] == ["fit"] and "xarray" not in sys.modules:
         # xarray would import these only to ask whether its arrays are theirs.
         sys.modules.update(dict.fromkeys(("dask", "distributed"), None))  # pyright: ignore
     gc.set_threshold(2_000_000)  # Importing and tracing make many objects, and little garbage.

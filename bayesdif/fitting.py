@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal
 
@@ -18,17 +18,17 @@ from bayesdif.inference import alike, devices
 from bayesdif.inference.chains import Sampler
 from bayesdif.inference.devices import Placement
 from bayesdif.inference.mode import Mode
-from bayesdif.inference.nuts import StockSampler
 from bayesdif.inference.prepare import affordable_draws, prepare
 from bayesdif.inference.run import Report, sample
 from bayesdif.inference.tuned import TunedSampler
 from bayesdif.model.build import Model, build_model
-from bayesdif.model.own import Program
 from bayesdif.model.priors import Priors
 from bayesdif.model.spec import Spec
 from bayesdif.present.progress import progress_bar
 from bayesdif.result import Fit, announced
 
+Program = Callable[[Any], Any]
+"""It takes a `Likelihood`."""
 Names = Label | Sequence[Label]
 Codes = Names | Mapping[Any, Names]
 
@@ -166,8 +166,13 @@ def fit_responses(
         mode, expansion = prepare(model)
         ((mode, tiles),) = alike.padded([mode], placement, spec.chains or 0)
         report("Compiling", 0, None)
-        kind = TunedSampler if spec.sampler == "tuned" else partial(StockSampler, own=program)
-        return run(mode, kind(mode, expansion, tiles, placement), most, placement, report)
+        if spec.sampler == "tuned":
+            sampler = TunedSampler(mode, expansion, tiles, placement)
+        else:
+            from bayesdif.inference.nuts import StockSampler  # It imports NumPyro.
+
+            sampler = StockSampler(mode, expansion, tiles, placement, program)
+        return run(mode, sampler, most, placement, report)
 
 
 def settled(spec: Spec, side_by_side: bool) -> Spec:

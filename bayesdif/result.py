@@ -12,8 +12,6 @@ import pandas as pd
 import xarray as xr
 
 from bayesdif import posterior, storage, tables, trait_tables
-from bayesdif.checks.own import Given
-from bayesdif.checks.table import Checks, check
 from bayesdif.data.labels import Label
 from bayesdif.data.responses import Responses
 from bayesdif.effects import decisions
@@ -28,6 +26,8 @@ from bayesdif.present import text
 from bayesdif.quantities import Quantities
 
 if TYPE_CHECKING:
+    from bayesdif.checks.own import Given
+    from bayesdif.checks.table import Checks
     from bayesdif.plotting import Plots
     from bayesdif.sensitivity import Sensitivity
 
@@ -234,14 +234,16 @@ class Fit:
     def check(
         self,
         replicates: int = 500,
-        discrepancies: Given = None,
+        discrepancies: "Given" = None,
         seed: int | None = None,
-    ) -> Checks:
+    ) -> "Checks":
         """Posterior predictive checks of DIF and of the model, with sentences on what misfits.
 
         `p` is two-sided, and `p_adjusted` allows for the number of checks. A positive DIF check
         favours the row's group. `discrepancies` adds functions of a frame of responses.
         """
+        from bayesdif.checks.table import check  # It imports SciPy's sparse arrays.
+
         seed = self.spec.seed if seed is None else seed
         return check(self.model, self._of.position, replicates, discrepancies, seed, self.converged)
 

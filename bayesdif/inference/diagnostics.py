@@ -100,7 +100,7 @@ def _ess(draws: np.ndarray) -> np.ndarray:
     """Geyer's initial monotone sequence estimator."""
     _, chains, length = draws.shape
     means = draws.mean(axis=-1, keepdims=True)
-    padded = min(k << (2 * length // k).bit_length() for k in (4, 5, 6))  # Fast for an FFT.
+    padded = min(k << (2 * length // k).bit_length() for k in (4, 5, 6))  # Quick for an FFT.
     spectrum = np.fft.rfft(draws - means, padded)
     power = (spectrum.real**2 + spectrum.imag**2).mean(axis=1)
     covariance = np.fft.irfft(power, padded)[:, :length] / length

@@ -22,7 +22,6 @@ from bayesdif.inference import gaussian, indicators
 from bayesdif.inference.gaussian import Expansion, Factor
 from bayesdif.inference.linkings import Linkings
 from bayesdif.inference.majorities import Majorities
-from bayesdif.model import program
 from bayesdif.model.arrays import Array
 from bayesdif.model.quadrature import Grid
 from bayesdif.model.sampled import Persons
@@ -73,6 +72,7 @@ class Target(NamedTuple):
 
     def likelihood(self, cells: Array) -> tuple[Array, Array]:
         """Each cell's log-likelihood under the program's observed site, and its gradient."""
+        from bayesdif.model import program  # A trace that was kept spares NumPyro's import.
 
         def by_cell(cells: Array) -> Array:
             site = program.responses(self.structure, self.grid, self.tiles, cells)

@@ -9,8 +9,7 @@ clustering matters most, is kept as estimated. The rest is shrunk toward a multi
 """
 
 import numpy as np
-import scipy.linalg
-import scipy.sparse
+import scipy  # It imports its parts on first use.
 
 from bayesdif.errors import DataError
 from bayesdif.inference.mode import Mode

@@ -1,6 +1,7 @@
 """Keeping traced code beside JAX's compilation cache, which by itself spares only the compiler."""
 
 import hashlib
+import importlib.metadata
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -9,7 +10,6 @@ from typing import Any
 
 import jax
 import numpy as np
-import numpyro
 
 from bayesdif.data.writing import replacing
 
@@ -60,5 +60,5 @@ def _source() -> Any:
     files = sorted(
         path for part in ("model", "inference") for path in (package / part).rglob("*.py")
     )
-    versions = [library.__version__ for library in (jax, np, numpyro)]
+    versions = jax.__version__, np.__version__, importlib.metadata.version("numpyro")
     return versions, _digest(b"".join(path.read_bytes() for path in files))

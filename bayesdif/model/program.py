@@ -10,9 +10,9 @@ import numpyro.distributions as dist
 
 from bayesdif.model import items
 from bayesdif.model.arrays import Array
-from bayesdif.model.gridded import MarginalResponses
+from bayesdif.model.distributions import MarginalResponses, SampledResponses
 from bayesdif.model.quadrature import Grid
-from bayesdif.model.sampled import Persons, SampledResponses
+from bayesdif.model.sampled import Persons
 from bayesdif.model.structure import Structure
 from bayesdif.model.tiles import Tiles
 

@@ -5,12 +5,10 @@ nodes are sampled along with the parameters, so the posterior is exact however f
 """
 
 import dataclasses
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from numpyro.distributions import Distribution, constraints
 
 from bayesdif.model import items
 from bayesdif.model.arrays import STATIC, Array, take
@@ -102,37 +100,3 @@ def derivatives(
 
     steps = _of_tiles(cells, persons), grid, persons.features, persons.counts
     return jax.lax.map(lambda each: step(*each), steps)
-
-
-@jax.custom_jvp
-def _by_tile(batches: tuple[Batch, ...], cells: Array, grid: Grid, persons: Persons) -> Array:
-    return derivatives(batches, cells, grid, persons)[0]
-
-
-@_by_tile.defjvp
-def _by_tile_derivative(primals: Any, tangents: Any) -> tuple[Array, Array]:
-    value, by_parameter, by_node = derivatives(*primals)
-    change = (by_parameter * tangents[1][primals[3].cell]).sum(axis=-1)
-    return value, change + (by_node * tangents[2].nodes).sum(axis=(-1, -2, -3))
-
-
-class SampledResponses(Distribution):
-    """The persons' responses, averaged over their own nodes. `cells` is (cell, parameter)."""
-
-    support = constraints.nonnegative  # pyright: ignore[reportIncompatibleMethodOverride, reportAssignmentType]
-    pytree_data_fields = ("batches", "cells", "grid", "persons")
-
-    def __init__(
-        self, batches: tuple[Batch, ...], cells: Array, grid: Grid, persons: Persons
-    ) -> None:
-        self.batches, self.cells, self.grid, self.persons = batches, cells, grid, persons
-        super().__init__(event_shape=persons.counts.shape, validate_args=False)
-
-    def by_cell(self, counts: Array) -> Array:
-        """(cell,): log-likelihoods."""
-        persons = dataclasses.replace(self.persons, counts=counts)
-        values = _by_tile(self.batches, jnp.asarray(self.cells), self.grid, persons)
-        return jnp.zeros(len(self.cells), values.dtype).at[persons.cell].add(values)
-
-    def log_prob(self, value: Array, intermediates: Any = None) -> Array:
-        return self.by_cell(value).sum()

@@ -1,5 +1,6 @@
-"""The likelihood on a grid that all persons share, as a NumPyro distribution."""
+"""The likelihood as NumPyro distributions: on a common grid, or on each person's own nodes."""
 
+import dataclasses
 from typing import Any
 
 import jax
@@ -7,8 +8,10 @@ import jax.numpy as jnp
 from numpyro.distributions import Distribution, constraints
 
 from bayesdif.model.arrays import Array, take
+from bayesdif.model.items import Batch
 from bayesdif.model.likelihood import integrate
 from bayesdif.model.quadrature import Grid
+from bayesdif.model.sampled import Persons, derivatives
 from bayesdif.model.tiles import Tiles
 
 
@@ -69,6 +72,40 @@ class MarginalResponses(Distribution):
         offset = jnp.where(tiles.constant[:, None], table, 0).sum(axis=1) + self.grid.log_weights
         varying = take(table, tiles.varying, axis=1)
         return _by_cell(varying, offset.astype(table.dtype), tiles, jnp.asarray(counts))
+
+    def log_prob(self, value: Array, intermediates: Any = None) -> Array:
+        return self.by_cell(value).sum()
+
+
+@jax.custom_jvp
+def _by_tile(batches: tuple[Batch, ...], cells: Array, grid: Grid, persons: Persons) -> Array:
+    return derivatives(batches, cells, grid, persons)[0]
+
+
+@_by_tile.defjvp
+def _by_tile_derivative(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    value, by_parameter, by_node = derivatives(*primals)
+    change = (by_parameter * tangents[1][primals[3].cell]).sum(axis=-1)
+    return value, change + (by_node * tangents[2].nodes).sum(axis=(-1, -2, -3))
+
+
+class SampledResponses(Distribution):
+    """The persons' responses, averaged over their own nodes. `cells` is (cell, parameter)."""
+
+    support = constraints.nonnegative  # pyright: ignore[reportIncompatibleMethodOverride, reportAssignmentType]
+    pytree_data_fields = ("batches", "cells", "grid", "persons")
+
+    def __init__(
+        self, batches: tuple[Batch, ...], cells: Array, grid: Grid, persons: Persons
+    ) -> None:
+        self.batches, self.cells, self.grid, self.persons = batches, cells, grid, persons
+        super().__init__(event_shape=persons.counts.shape, validate_args=False)
+
+    def by_cell(self, counts: Array) -> Array:
+        """(cell,): log-likelihoods."""
+        persons = dataclasses.replace(self.persons, counts=counts)
+        values = _by_tile(self.batches, jnp.asarray(self.cells), self.grid, persons)
+        return jnp.zeros(len(self.cells), values.dtype).at[persons.cell].add(values)
 
     def log_prob(self, value: Array, intermediates: Any = None) -> Array:
         return self.by_cell(value).sum()
