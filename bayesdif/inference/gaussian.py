@@ -44,8 +44,8 @@ class Expansion(NamedTuple):
         )
 
 
-class BlockFactor(NamedTuple):
-    """Given outer parameters s, block = root (shift - coupling s + standard normal)."""
+class Conditional(NamedTuple):
+    """Some parameters given others s: root (shift - coupling s + standard normal)."""
 
     lower: Array
     root: Array
@@ -53,70 +53,106 @@ class BlockFactor(NamedTuple):
     coupling: Array
     shift: Array
 
-    def centre(self, outer: Array) -> Array:
-        return self.shift - self.coupling @ outer
+    @classmethod
+    def of(cls, precision: Array, cross: Array, linear: Array) -> "Conditional":
+        inverse = _inverse(lower := cholesky(precision))
+        return cls(lower, inverse.mT, inverse @ cross, _times(inverse, linear))
 
-    def draw(self, outer: Array, white: Array) -> Array:
-        return _times(self.root, self.centre(outer) + white)
+    def centre(self, given: Array) -> Array:
+        return self.shift - self.coupling @ given
 
-    def whiten(self, outer: Array, blocks: Array) -> Array:
-        return (blocks[..., None, :] @ self.lower)[..., 0, :] - self.centre(outer)
+    def draw(self, given: Array, white: Array) -> Array:
+        return _times(self.root, self.centre(given) + white)
+
+    def whiten(self, given: Array, own: Array) -> Array:
+        return (own[..., None, :] @ self.lower)[..., 0, :] - self.centre(given)
+
+
+class Reduced(NamedTuple):
+    """The shared parameters given the terms, and the quadratic that is left for the terms."""
+
+    shared: Conditional
+    precision: Array
+    linear: Array
 
 
 class Factor(NamedTuple):
-    """With the blocks integrated out, outer = lower'^-1 (shift + standard normal)."""
+    """With all else integrated out, terms = upper^-1 (shift + standard normal)."""
 
-    lower: Array
+    upper: Array
+    """In rows it is LAPACK's lower factor in columns, so that XLA need not copy it."""
     shift: Array
-    blocks: BlockFactor
+    shared: Conditional
+    blocks: Conditional
 
     def draw(self, white: Array) -> Array:
         """The position that belongs to standard normal coordinates."""
-        size = len(self.shift)
-        outer = _solve(self.lower, self.shift + white[:size], transposed=True)
-        blocks = self.blocks.draw(outer, white[size:].reshape(self.blocks.shift.shape))
-        return namespace(outer).concatenate([outer, blocks.ravel()])
+        xp, (of_shared, of_terms, of_blocks) = namespace(white, self.shift), self._split(white)
+        terms = _solve(self.upper.T, self.shift + of_terms, transposed=True)
+        outer = xp.concatenate([self.shared.draw(terms, of_shared), terms])
+        return xp.concatenate([outer, self.blocks.draw(outer, of_blocks).ravel()])
 
     def whiten(self, position: Array) -> Array:
         """The inverse of `draw`."""
-        outer, blocks = position[: len(self.shift)], position[len(self.shift) :]
-        white = self.blocks.whiten(outer, blocks.reshape(self.blocks.shift.shape))
-        return namespace(outer).concatenate([outer @ self.lower - self.shift, white.ravel()])
+        xp, (shared, terms, blocks) = namespace(position, self.shift), self._split(position)
+        of_blocks = self.blocks.whiten(xp.concatenate([shared, terms]), blocks).ravel()
+        of_terms = self.upper @ terms - self.shift
+        return xp.concatenate([self.shared.whiten(terms, shared), of_terms, of_blocks])
+
+    def _split(self, values: Array) -> tuple[Array, Array, Array]:
+        first, last = len(self.shared.shift), len(self.shared.shift) + len(self.shift)
+        return values[:first], values[first:last], values[last:].reshape(self.blocks.shift.shape)
 
 
 def factor_blocks(
     expansion: Expansion, structure: Structure, sd: Array, mean: Array
-) -> BlockFactor:
+) -> Conditional:
     """`sd` and `mean` are the coefficients' prior, (column, coefficient)."""
     precision = sd[structure.terms :] ** -2
-    lower = cholesky(expansion.block + precision[:, None] * np.eye(sd.shape[1]))
-    linear = expansion.block_linear + precision * mean[structure.terms :]
-    inverse = _inverse(lower)
-    return BlockFactor(lower, inverse.mT, inverse @ expansion.cross, _times(inverse, linear))
+    return Conditional.of(
+        expansion.block + precision[:, None] * np.eye(sd.shape[1]),
+        expansion.cross,
+        expansion.block_linear + precision * mean[structure.terms :],
+    )
 
 
-def factor_outer(
-    expansion: Expansion, structure: Structure, sd: Array, mean: Array, blocks: BlockFactor
+def reduce(expansion: Expansion, structure: Structure, blocks: Conditional) -> Reduced:
+    """Integrate out the blocks, and then the shared parameters. Without blocks it is constant."""
+    coupling, n = blocks.coupling.reshape(-1, len(expansion.outer)), len(structure.shared_sd)
+    precision = expansion.outer - inner(coupling, coupling)
+    linear, prior = (
+        expansion.outer_linear - blocks.shift.ravel() @ coupling,
+        structure.shared_sd**-2,
+    )
+    shared = Conditional.of(
+        precision[:n, :n] + prior * np.eye(n),
+        precision[:n, n:],
+        linear[:n] + prior * structure.shared_mean,
+    )
+    left = precision[n:, n:] - inner(shared.coupling, shared.coupling)
+    return Reduced(shared, left, linear[n:] - shared.shift @ shared.coupling)
+
+
+def factor_terms(
+    reduced: Reduced, structure: Structure, sd: Array, mean: Array, blocks: Conditional
 ) -> Factor:
-    xp = namespace(sd, blocks.lower)
-    precision = xp.concatenate([structure.shared_sd, sd[: structure.terms].ravel()]) ** -2
-    prior_mean = xp.concatenate([structure.shared_mean, mean[: structure.terms].ravel()])
-    coupling = blocks.coupling.reshape(-1, len(precision))
-    lower = cholesky(expansion.outer + xp.diag(precision) - inner(coupling, coupling))
-    linear = expansion.outer_linear + precision * prior_mean - blocks.shift.ravel() @ coupling
-    return Factor(lower, _solve(lower, linear), blocks)
+    precision = sd[: structure.terms].ravel() ** -2
+    lower = cholesky(reduced.precision + namespace(sd).diag(precision))
+    linear = reduced.linear + precision * mean[: structure.terms].ravel()
+    return Factor(lower.T, _solve(lower, linear), reduced.shared, blocks)
 
 
 def factorize(expansion: Expansion, structure: Structure, sd: Array, mean: Array = None) -> Factor:
     """By default the prior is centred on 0."""
-    prior = expansion, structure, sd, 0 * sd if mean is None else mean
-    return factor_outer(*prior, factor_blocks(*prior))
+    prior = structure, sd, 0 * sd if mean is None else mean
+    blocks = factor_blocks(expansion, *prior)
+    return factor_terms(reduce(expansion, structure, blocks), *prior, blocks)
 
 
-def log_evidence(lower: Array, shift: Array) -> Array:
+def log_evidence(triangle: Array, shift: Array) -> Array:
     """What one triangular factor adds to the log of the approximation's integral."""
-    xp = namespace(lower)
-    return (0.5 * shift**2 - xp.log(xp.diagonal(lower, axis1=-2, axis2=-1))).sum(axis=-1)
+    xp = namespace(triangle)
+    return (0.5 * shift**2 - xp.log(xp.diagonal(triangle, axis1=-2, axis2=-1))).sum(axis=-1)
 
 
 def moments(root: Array, shift: Array) -> tuple[Array, Array]:
@@ -124,10 +160,9 @@ def moments(root: Array, shift: Array) -> tuple[Array, Array]:
     return _times(root, shift), inner(root.mT, root.mT)
 
 
-def term_moments(factor: Factor, structure: Structure) -> tuple[Array, Array]:
-    """Of all the terms' coefficients, which come last among the outer parameters."""
-    start = len(structure.shared_mean)
-    return moments(_inverse(factor.lower[start:, start:]).mT, factor.shift[start:])
+def term_moments(factor: Factor) -> tuple[Array, Array]:
+    """Of all the terms' coefficients."""
+    return moments(_inverse(factor.upper.T).T, factor.shift)
 
 
 def expand(structure: Structure, position: np.ndarray, curvature: Curvature) -> Expansion:

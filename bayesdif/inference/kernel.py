@@ -19,7 +19,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from bayesdif.inference import gaussian, indicators
-from bayesdif.inference.gaussian import Expansion, Factor
+from bayesdif.inference.gaussian import Expansion, Factor, Reduced
 from bayesdif.inference.linkings import Linkings
 from bayesdif.inference.majorities import Majorities
 from bayesdif.model.arrays import Array
@@ -67,6 +67,8 @@ class Target(NamedTuple):
     grid: Grid
     tiles: Tiles | Persons
     expansion: Expansion
+    reduced: Reduced | None
+    """Where there are no blocks. A chain's `Factor` then leaves its `shared` part here."""
     linkings: Linkings
     majorities: Majorities | None
 
@@ -81,6 +83,19 @@ class Target(NamedTuple):
         values, backward = jax.vjp(by_cell, cells)
         return values, backward(jnp.ones_like(values))[0]
 
+    def factor(
+        self, side: Array, spike: Array, blocks: gaussian.Conditional | None = None
+    ) -> Factor:
+        """`blocks` is their factor, if it is at hand."""
+        prior = indicators.given(self.structure, side, spike)
+        blocks = blocks or gaussian.factor_blocks(self.expansion, self.structure, *prior)
+        reduced = self.reduced or gaussian.reduce(self.expansion, self.structure, blocks)
+        factor = gaussian.factor_terms(reduced, self.structure, *prior, blocks)
+        return factor._replace(shared=None) if self.reduced else factor
+
+    def whole(self, factor: Factor) -> Factor:
+        return factor._replace(shared=self.reduced.shared) if self.reduced else factor
+
     def cells(self, position: Array) -> Array:
         return self.structure.cell_parameters(*self.structure.split(position))
 
@@ -90,7 +105,7 @@ class Target(NamedTuple):
         """`known` is the result of `likelihood` there, if it is at hand."""
 
         def forward(white: Array) -> tuple[tuple[Array, Array], Array]:
-            position = factor.draw(white)
+            position = self.whole(factor).draw(white)
             return (self.cells(position), self.expansion.value(position)), position
 
         (cells, quadratic), backward, position = jax.vjp(forward, white, has_aux=True)
@@ -172,7 +187,7 @@ def _change_outer(target: Target, plan: Move, state: State) -> Choice:
     if terms:
 
         def sweep() -> tuple[Array, Array]:
-            normal = gaussian.term_moments(choice.factor, structure)
+            normal = gaussian.term_moments(choice.factor)
             inputs = (jnp.hstack(part[:terms]) for part in _sweep_inputs(structure, choice, plan))
             swept = indicators.sweep(*normal, *inputs)
             return swept.reshape(terms, -1), jnp.zeros(terms)
@@ -185,13 +200,12 @@ def _change_outer(target: Target, plan: Move, state: State) -> Choice:
         own, reverse = jax.lax.cond(plan.change == RELABEL, relabel, lambda: (side[terms:], 0.0))
         side, log_ratio = side.at[terms:].set(own), log_ratio + reverse
     spike = choice.spike + plan.spike_step if structure.learns_spike else choice.spike
-    normal = indicators.given(structure, side, spike)
-    proposed = Choice(side, spike, gaussian.factorize(target.expansion, structure, *normal))
+    proposed = Choice(side, spike, target.factor(side, spike))
 
     def log_q(at: Choice) -> Array:
         prior = indicators.log_prior(structure, at.side, at.spike).sum() - 0.5 * at.spike @ at.spike
-        blocks = gaussian.log_evidence(at.factor.blocks.lower, at.factor.blocks.shift)
-        return prior + blocks.sum() + gaussian.log_evidence(at.factor.lower, at.factor.shift)
+        varying = [at.factor[:2], *((c.lower, c.shift) for c in at.factor[2:] if c)]
+        return prior + sum(gaussian.log_evidence(*each).sum() for each in varying)
 
     log_ratio += log_q(proposed) - log_q(choice)
     # A sweep is reversible under q as it is.
@@ -229,7 +243,7 @@ def _change_blocks(target: Target, plan: Move, state: State) -> Choice:
         target.expansion, structure, *indicators.given(structure, side, choice.spike)
     )
 
-    def log_q(side: Array, factor: gaussian.BlockFactor) -> Array:
+    def log_q(side: Array, factor: gaussian.Conditional) -> Array:
         evidence = gaussian.log_evidence(factor.lower, factor.centre(outer))
         return indicators.log_prior(structure, side, choice.spike)[terms:] + evidence
 
@@ -249,9 +263,7 @@ def _accept_blocks(
     log_ratio -= expansion.by_block(new.point.position) - expansion.by_block(old.point.position)
     accepted = plan.log_uniform[1] < log_ratio
     side, spike, mixed = _mix_blocks(accepted, new.choice, old.choice)
-    factor = gaussian.factor_outer(
-        expansion, structure, *indicators.given(structure, side, spike), mixed.blocks
-    )
+    factor = target.factor(side, spike, mixed.blocks)
     (outer, kept), (_, moved) = (
         expansion.split(old.point.position),
         expansion.split(new.point.position),

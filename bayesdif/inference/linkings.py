@@ -49,7 +49,7 @@ def find_linkings(model: Model, factor: Factor, spike: np.ndarray) -> Linkings:
     ridges = list(_ridges(model, centre))
     log_odds = np.zeros((len(ridges), columns, COUNT, 2, width))
     concerned = np.array([structure.sparse & np.isin(np.arange(width), own) for own, _ in ridges])
-    mean, covariance = term_moments(factor, structure)
+    mean, covariance = term_moments(factor)
     spans = [slice(term * width, (term + 1) * width) for term in range(structure.terms)]
     normals = [(mean[span], covariance[span, span]) for span in spans]
     outer = centre[: structure.outer_size]

@@ -7,7 +7,7 @@ from functools import partial
 import jax
 import numpy as np
 
-from bayesdif.inference import engines, gaussian, indicators, linkings, nodes
+from bayesdif.inference import engines, gaussian, linkings, nodes
 from bayesdif.inference.chains import Chunk, in_threads
 from bayesdif.inference.devices import Placement
 from bayesdif.inference.gaussian import Expansion
@@ -122,7 +122,7 @@ class TunedSampler:
         return nodes.draw(self.normals, pairs, self.generators[chain])
 
     def _aim(self, centre: Mode, expansion: Expansion, side: np.ndarray, spike: np.ndarray) -> None:
-        structure, self.expansion = self.structure, expansion
+        structure = self.structure
         if centre.grid is None:
             self.normals = nodes.approximate(centre.model.items, centre.cells, self.tiles)
         chains = range(len(self.generators))
@@ -132,8 +132,10 @@ class TunedSampler:
         scale = spike_scale(structure, expansion, spike)
         majorities = find_majorities(structure, expansion, side, spike)
         self.planner = Planner(structure, self.linkings, majorities, scale)
-        target = Target(structure, self.grids[0], None, expansion, self.linkings, majorities)  # pyright: ignore[reportArgumentType]
-        self.target = self.placement.put(target)._replace(tiles=self.tiles)
+        reduced = None if structure.blocks else gaussian.reduce(expansion, structure, wide.blocks)
+        proposals = expansion, reduced, self.linkings, majorities
+        self.on_host = Target(structure, self.grids[0], None, *proposals)  # pyright: ignore[reportArgumentType]
+        self.target = self.placement.put(self.on_host)._replace(tiles=self.tiles)
 
     def _start(self, chain: int, spike: np.ndarray) -> State:
         """Chains start from linkings that span the plausible ones, first to last."""
@@ -155,16 +157,16 @@ class TunedSampler:
         self._aim(centre, centre.expansion(), states[0].choice.side, spike)
         for chain, (old, point) in enumerate(states):
             choice = self._choice(old.side, old.spike)
-            self.states[chain] = self._fresh(choice, choice.factor.whiten(point.position))
+            white = self.on_host.whole(choice.factor).whiten(point.position)
+            self.states[chain] = self._fresh(choice, white)
 
     def _choice(self, side: np.ndarray, spike: np.ndarray) -> Choice:
-        prior = indicators.given(self.structure, side, spike)
-        return Choice(side, spike, gaussian.factorize(self.expansion, self.structure, *prior))
+        return Choice(side, spike, self.on_host.factor(side, spike))
 
     def _fresh(self, choice: Choice, white: np.ndarray) -> State:
         """A state that awaits its likelihood: r is minus infinity, so any move is accepted."""
         cells = np.zeros((len(self.structure.design), len(self.structure.source)))
-        position = choice.factor.draw(white)
+        position = self.on_host.whole(choice.factor).draw(white)
         return State(
             choice, Point(white, position, cells[:, 0], cells, np.array(-np.inf), 0 * white)
         )
