@@ -17,8 +17,9 @@ from bayesdif.errors import DataError
 from bayesdif.inference import alike, devices
 from bayesdif.inference.chains import Sampler
 from bayesdif.inference.devices import Placement
+from bayesdif.inference.memory import affordable_draws
 from bayesdif.inference.mode import Mode
-from bayesdif.inference.prepare import affordable_draws, prepare
+from bayesdif.inference.prepare import prepare
 from bayesdif.inference.run import Report, sample
 from bayesdif.inference.tuned import TunedSampler
 from bayesdif.model.build import Model, build_model

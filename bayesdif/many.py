@@ -14,11 +14,11 @@ from bayesdif import fitting
 from bayesdif.data.intake import Table, read_responses
 from bayesdif.errors import ConvergenceWarning, DataError, listing
 from bayesdif.inference import alike, devices, engines
-from bayesdif.inference.chains import in_threads
 from bayesdif.inference.devices import Placement
 from bayesdif.inference.gaussian import Expansion
 from bayesdif.inference.mode import Mode
 from bayesdif.inference.prepare import prepare
+from bayesdif.inference.threads import in_threads
 from bayesdif.inference.tuned import TunedSampler
 from bayesdif.model.build import Model, build_model
 from bayesdif.model.spec import Spec

@@ -13,8 +13,8 @@ from bayesdif.effects.items import averaging, item_effects
 from bayesdif.effects.parameters import customary_parameters, further_axes
 from bayesdif.effects.scale import on_reported_scale
 from bayesdif.effects.total import total_effects
-from bayesdif.inference.chains import in_threads
 from bayesdif.inference.run import Run, Variables
+from bayesdif.inference.threads import in_threads
 from bayesdif.model.build import Model
 
 _VERSION = version("bayesdif")

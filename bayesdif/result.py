@@ -117,10 +117,8 @@ class Fit:
         `residual_sd` of each trait given the `target` (by default the first). `p_differs` is the
         probability of a difference beyond `margin`, in its likelier direction.
         """
-        pairs, index = (
-            self._of.pairs(versus),
-            self._of.target(target or self.model.factors.names[0]),
-        )
+        pairs = self._of.pairs(versus)
+        index = self._of.target(target or self.model.factors.names[0])
         return self._marked(
             trait_tables.latent_table(self.model, pairs, self._of.position, index, margin)
         )
@@ -216,9 +214,8 @@ class Fit:
         names = ["eap", "sd", *(f"pv{k + 1}" for k in range(plausible_values))]
         if len(traits := self.model.factors.names) > 1:
             names = [f"{name}_{trait}" for trait in traits for name in names]
-        values = np.full((len(self.audit.index), len(names)), np.nan)
-        values[self.audit.rows] = np.dstack(scores).reshape(-1, len(names))
-        return self._marked(pd.DataFrame(values, index=self.audit.index, columns=names))
+        values = np.dstack(scores).reshape(-1, len(names))
+        return self._marked(self.audit.by_input_row(values, names))
 
     def sensitivity(
         self, anchors: dict[str, Any] | None = None, progress: bool = True
@@ -232,10 +229,7 @@ class Fit:
         return analyse(self, anchors or {}, progress)
 
     def check(
-        self,
-        replicates: int = 500,
-        discrepancies: "Given" = None,
-        seed: int | None = None,
+        self, replicates: int = 500, discrepancies: "Given" = None, seed: int | None = None
     ) -> "Checks":
         """Posterior predictive checks of DIF and of the model, with sentences on what misfits.
 

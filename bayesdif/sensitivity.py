@@ -188,10 +188,8 @@ def _pair_contrasts(free: Fit) -> pd.DataFrame:
     pattern = model.factors.pattern
     alone = np.where(pattern.sum(axis=0) == 1, pattern.argmax(axis=0), np.nan)
     slope = np.linalg.norm(slopes, axis=-2)
-    effect, items = (
-        posterior.pooled(free.draws, "effect")[:, pairs.profiles],
-        labels(free.audit.items),
-    )
+    effect = posterior.pooled(free.draws, "effect")[:, pairs.profiles]
+    items = labels(free.audit.items)
     parts = []
     for i in range(len(items) - 1):
         own, later = np.s_[..., i : i + 1], np.s_[..., i + 1 :]

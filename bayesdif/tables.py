@@ -9,6 +9,7 @@ from bayesdif.effects import decisions
 from bayesdif.effects.columns import Columns, interval, labels, table
 from bayesdif.effects.contrasts import SHARED, Contrasts, compare
 from bayesdif.effects.items import shift_information, step_effects
+from bayesdif.effects.parameters import LETTERS, difficulties
 from bayesdif.inference.run import Variables
 from bayesdif.model.build import Model
 from bayesdif.posterior import curve_size, in_pieces
@@ -197,18 +198,14 @@ def features_table(model: Model, pairs: Contrasts, effect: np.ndarray) -> pd.Dat
 
 def parameters_table(model: Model, draws: Variables, form: str) -> pd.DataFrame:
     """A row for each profile, item and parameter. Medians, since a ratio can have no mean."""
-    slopes, by_factor = draws["slope"][..., None], model.items.traits > 1
-    if by_factor:
-        slopes = np.linalg.norm(draws["slope"], axis=-1, keepdims=True)
-        draws = draws | {"slope": np.where(model.factors.pattern.T, draws["slope"], np.nan)}
-    if "step_slope" in draws:
-        slopes = np.where(np.isnan(draws["step_slope"]), slopes, draws["step_slope"])
+    by_factor = model.items.traits > 1
     if form == "abc":
-        draws = draws | {"intercept": -draws["intercept"] / slopes}
-    names = {"slope": "a", "step_slope": "a", "intercept": "b", "guessing": "c", "ceiling": "u"}
+        draws = draws | {"intercept": difficulties(draws, by_factor)}
+    if by_factor:
+        draws = draws | {"slope": np.where(model.factors.pattern.T, draws["slope"], np.nan)}
     parts = []
     for variable, values in draws.items():
-        name = names.get(variable, variable) if form == "abc" else variable.removeprefix("step_")
+        name = LETTERS.get(variable, variable) if form == "abc" else variable.removeprefix("step_")
         values = values if values.ndim == 4 else values[..., None]
         several = (~np.isnan(values[0])).sum(axis=-1, keepdims=True) > 1
         numbered = np.array([f"{name}{k + 1}" for k in range(values.shape[-1])])

@@ -7,10 +7,13 @@ is named.
 """
 
 import argparse
+import compileall
 import os
 from pathlib import Path
 
 from benchmarks import batch, classical, designs, features, main, traits
+
+import bayesdif
 
 SUITES = {
     each.__name__.split(".")[-1]: each
@@ -38,6 +41,7 @@ if __name__ == "__main__":
     if unknown := set(options.suites) - set(SUITES):
         parser.error(f"There is no suite {unknown.pop()}.")
     os.environ.pop("JAX_COMPILATION_CACHE_DIR", None)
+    compileall.compile_dir(Path(bayesdif.__file__).parent, quiet=1)  # As an installation does.
     for name in options.suites or SUITES:
         print(f"== {name}", flush=True)
         SUITES[name].run(options)

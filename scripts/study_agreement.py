@@ -43,8 +43,6 @@ for case in sys.argv[1:] or CASES:
     row = np.arange(len(frame))
     frame = frame.assign(wave=row % 2, weight=1 + row % 3, school=row // 5)
     options = {"items": "I*", "group": "group", "max_draws": 20_000, "seed": 2, **options}
-    tuned, stock = (
-        bd.fit(frame, min_ess=2000, **options),
-        bd.fit(frame, sampler="nuts", min_ess=600, **options),
-    )
+    tuned = bd.fit(frame, min_ess=2000, **options)
+    stock = bd.fit(frame, sampler="nuts", min_ess=600, **options)
     print(f"{case:12} {disagreement(tuned, stock):.1f}", flush=True)

@@ -20,9 +20,7 @@ def focal(table: pd.DataFrame, ending: str = "") -> np.ndarray:
     return table.loc[table["group"] == "G2", [f"mean{ending}", f"sd{ending}"]].to_numpy().ravel("F")
 
 
-def replicate(seed: int) -> dict[str, np.ndarray]:
-    data = bd.datasets.camilli(seed)
-    fit = bd.fit(data, link="probit", anchors="all", seed=seed, progress=False, **OPTIONS)
+def replicate(data: pd.DataFrame, fit: bd.Fit) -> dict[str, np.ndarray]:
     impact = fit.impact()
     found = {
         "posterior": focal(impact),
@@ -40,7 +38,9 @@ def replicate(seed: int) -> dict[str, np.ndarray]:
 
 
 def main(replications: int) -> None:
-    runs = [replicate(seed) for seed in range(1, replications + 1)]
+    frames = [bd.datasets.camilli(seed) for seed in range(1, replications + 1)]
+    fits = bd.fit_many(frames, link="probit", anchors="all", seed=1, **OPTIONS)
+    runs = list(map(replicate, frames, fits))
     found = {
         name: pd.DataFrame([list(run[name]) for run in runs], columns=TRUTH.index)
         for name in runs[0]

@@ -39,11 +39,7 @@ ON_LINKED = {
     "hulin_drasgow_komocar": classical.hulin_drasgow_komocar,
     "hulin_drasgow_komocar, F": partial(classical.hulin_drasgow_komocar, published=True),
 }
-DESIGNS = {
-    "30 items": (30, 0, True),
-    "30, impact": (30, -1, True),
-    "8, impact": (8, -1, False),
-}
+DESIGNS = {"30 items": (30, 0, True), "30, impact": (30, -1, True), "8, impact": (8, -1, False)}
 
 
 def flags(items: int, mean: float, with_dif: bool, seed: int) -> pd.DataFrame:

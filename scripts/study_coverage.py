@@ -39,10 +39,7 @@ def sample(generator: np.random.Generator, weighted: bool, clustered: bool) -> p
     return pd.DataFrame(right).add_prefix("I").assign(group=focal, school=school, weight=weight)
 
 
-def covers(frame: pd.DataFrame, seed: int, **design: str) -> tuple[float, float]:
-    fit = bd.fit(
-        frame, items="I*", group="group", reference=0, anchors="I[0-5]", seed=seed, **design
-    )
+def covers(fit: bd.Fit) -> tuple[float, float]:
     mean, dif = fit.impact().iloc[1], fit.dif()
     inside = (dif["effect_low"] <= EFFECT) & (dif["effect_high"] >= EFFECT)
     return mean["mean_low"] <= MEAN <= mean["mean_high"], inside[6:].mean()
@@ -56,11 +53,11 @@ def main(replications: int) -> None:
         ("both, ignored", True, True, {}),
     ):
         generator = np.random.default_rng(2027)
-        results = [
-            covers(sample(generator, weighted, clustered), seed, **design)
-            for seed in range(replications)
-        ]
-        mean, effect = np.mean(results, axis=0)
+        frames = [sample(generator, weighted, clustered) for _ in range(replications)]
+        fits = bd.fit_many(
+            frames, items="I*", group="group", reference=0, anchors="I[0-5]", seed=1, **design
+        )
+        mean, effect = np.mean(list(map(covers, fits)), axis=0)
         print(f"{name:14} group mean {mean:.1%}, item effects {effect:.1%}", flush=True)
 
 

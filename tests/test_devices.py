@@ -13,8 +13,8 @@ from helpers import disagreement, pack
 import bayesdif as bd
 from bayesdif import fitting
 from bayesdif.inference import alike, devices, engines
-from bayesdif.inference.chains import in_threads
 from bayesdif.inference.prepare import prepare
+from bayesdif.inference.threads import in_threads
 from bayesdif.inference.tuned import TunedSampler
 from bayesdif.model import program
 from bayesdif.model.build import build_model

@@ -1,9 +1,13 @@
 """Every family is one row of this table."""
 
+import shutil
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import log_likelihood, model_of, normal_average, textbook_likelihood
+from helpers import ROOT, log_likelihood, model_of, normal_average, textbook_likelihood
 
 import bayesdif as bd
 from bayesdif.effects.parameters import customary_parameters
@@ -29,6 +33,19 @@ each_family = pytest.mark.parametrize(("family", "link", "categories"), TABLE)
 
 def test_the_table_has_every_family():
     assert {row[0] for row in TABLE} == set(FAMILIES)
+
+
+def test_a_new_file_is_a_new_family(tmp_path):
+    package = shutil.copytree(ROOT / "bayesdif", tmp_path / "bayesdif") / "model" / "families"
+    source = (package / "nominal.py").read_text(encoding="utf-8").replace('"nominal"', '"novel"')
+    (package / "new.py").write_text(source, encoding="utf-8")
+    code = """
+import bayesdif as bd
+frame = bd.simulate(200, 4, family="novel", seed=1)
+new, old = (bd.classical.calibrate(frame, "I*", family=name) for name in ("novel", "nominal"))
+assert new.model.items.batches[0].name == "novel" and new.log_likelihood == old.log_likelihood
+"""
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
 
 
 def brute_force(model, cells, kinds):

@@ -107,5 +107,8 @@ def test_imports_point_only_up_the_layers():
     for path in (ROOT / "bayesdif").rglob("*.py"):
         own = level(path.relative_to(ROOT / "bayesdif").with_suffix("").parts[0])
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("bayesdif"):
-                assert level([*node.module.split("."), ""][1]) <= own, f"{path.name}: {node.module}"
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                assert not getattr(node, "level", 0), f"{path.name}: a relative import"
+                for alias in node.names:
+                    top, part, *_ = f"{getattr(node, 'module', alias.name)}.".split(".")
+                    assert top != "bayesdif" or level(part) <= own, f"{path.name}: {alias.name}"

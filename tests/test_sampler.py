@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 import bayesdif as bd
-from bayesdif.inference import chains, indicators
+from bayesdif.inference import indicators, threads
 from bayesdif.inference.diagnostics import assess, rhat_and_ess
 
 # NUTS needs minutes to cross a narrow spike, so one case widens it.
@@ -93,8 +93,8 @@ def test_a_minority_of_one_way_dif_does_not_pull_the_linking():
 def test_the_same_seed_gives_the_same_draws_on_any_number_of_cores(
     planted, planted_fit, monkeypatch
 ):
-    pool = chains.ThreadPoolExecutor
-    monkeypatch.setattr(chains, "ThreadPoolExecutor", lambda cores: pool(1))
+    pool = threads.ThreadPoolExecutor
+    monkeypatch.setattr(threads, "ThreadPoolExecutor", lambda cores: pool(1))
     assert bd.fit(planted, group="group", seed=1).draws.identical(planted_fit.draws)
     unseeded = bd.fit(planted, group="group")
     assert not unseeded.draws.equals(planted_fit.draws)

@@ -8,9 +8,10 @@ import jax
 import numpy as np
 
 from bayesdif.inference import nodes
-from bayesdif.inference.chains import in_threads, own_threads_only
 from bayesdif.inference.grids import choose_grid
+from bayesdif.inference.threads import in_threads
 from bayesdif.model import items, sampled
+from bayesdif.model.arrays import own_threads_only
 from bayesdif.model.build import Model
 from bayesdif.model.likelihood import integrate
 from bayesdif.model.patterns import Patterns, collapse

@@ -15,7 +15,7 @@ from bayesdif.checks.tallies import Counter, Tallies
 from bayesdif.classical.strata import ratio
 from bayesdif.data import limits
 from bayesdif.errors import DataError
-from bayesdif.inference.chains import in_threads
+from bayesdif.inference.threads import in_threads
 from bayesdif.model.build import Model
 
 DataSets = Iterable[Iterable[np.ndarray]]

@@ -10,7 +10,7 @@ from bayesdif.checks.p_values import ALARM
 from bayesdif.checks.predictive import Predictive
 from bayesdif.classical.report import Report
 from bayesdif.errors import DataError, counted, listing
-from bayesdif.inference.chains import own_threads_only
+from bayesdif.model.arrays import own_threads_only
 from bayesdif.model.build import Model
 
 _FEWEST_REPLICATES, _MOST_REPLICATES = 100, 100_000

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from bayesdif.checks.replicates import Blocks
+from bayesdif.classical.strata import prorating
 
 _MOST_LEVELS = 41
 
@@ -60,10 +61,9 @@ class Counter:
         self.levels = min(self.top.sum() + 1, _MOST_LEVELS)
         self.width = (self.top.sum() + 1) / self.levels
         """Points of the total in each score level."""
-        # Someone who is some SDs above the answered items' means is as far above the rest.
-        stretch = sd.sum() / (sd @ given)
-        expected = self.sign * mean
-        offset = expected.sum() + self.top @ (self.sign < 0) + 0.5 - stretch * (expected @ given)
+        moments = np.array([self.sign * mean, sd])
+        offset, stretch = prorating(moments @ given, moments.sum(axis=1))
+        offset += self.top @ (self.sign < 0) + 0.5
         groups = len(responses.groups)
         self.sides = groups + len(terms)
         sides = [np.where(t.values > 0, groups + k, self.sides) for k, t in enumerate(terms)]

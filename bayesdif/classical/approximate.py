@@ -74,10 +74,8 @@ def linn_harnisch(
         statistics.append(ratio((left @ frequency) ** 2, left**2 @ frequency))
     parts = np.stack(sums, axis=1)
     with np.errstate(invalid="ignore"):
-        (effect, z), by_interval = (
-            parts[:2].sum(axis=-1) / parts[2].sum(axis=-1),
-            parts[:2] / parts[2],
-        )
+        (effect, z) = parts[:2].sum(axis=-1) / parts[2].sum(axis=-1)
+        by_interval = parts[:2] / parts[2]
     answered = responses.answered[focal]
     others_answered = responses.answered.sum(axis=0) - answered
     reasons = {

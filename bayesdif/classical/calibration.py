@@ -1,16 +1,21 @@
 """Item parameters by marginal maximum likelihood, with their standard errors."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from bayesdif.classical import abilities
-from bayesdif.classical.options import anchor_mask, refuse_unused, require_choice
+from bayesdif.classical.options import anchor_mask, refuse_unused, require_choice, weighting_notes
+from bayesdif.classical.propagation import (
+    directions,
+    named_parameters,
+    propagated,
+    stacked_parameters,
+)
 from bayesdif.classical.report import Report
 from bayesdif.data import limits
 from bayesdif.data.intake import Table, read_responses
@@ -18,12 +23,11 @@ from bayesdif.data.labels import Label
 from bayesdif.data.options import Names
 from bayesdif.data.responses import Responses
 from bayesdif.effects.columns import labels, table
-from bayesdif.effects.parameters import customary_parameters
 from bayesdif.errors import DataError, listing
 from bayesdif.inference.marginal import LOG_SD, MEAN, Problem, Solution
+from bayesdif.model.arrays import own_threads_only
 from bayesdif.model.build import Model, build_model
 from bayesdif.model.families import FAMILIES
-from bayesdif.model.items import Items
 from bayesdif.model.loadings import rough_loadings
 from bayesdif.model.spec import ItemOptions, Spec
 
@@ -31,7 +35,6 @@ __all__ = ["Calibration", "calibrate"]
 
 FORMS = ("slope-intercept", "abc")
 _WIDEST_ERROR = 20
-_STEP = 1e-6
 
 
 class CalibrationOptions(ItemOptions):
@@ -103,9 +106,7 @@ class Calibration:
 
     def scores(self) -> pd.DataFrame:
         """Each person's `eap` and its `sd`, in the input's row order; NaN for rows left out."""
-        values = np.full((len(self.responses.index), 2), np.nan)
-        values[self.responses.rows] = np.column_stack(self.persons[:2])
-        return pd.DataFrame(values, index=self.responses.index, columns=["eap", "sd"])
+        return self.responses.by_input_row(np.column_stack(self.persons[:2]), ["eap", "sd"])
 
     @cached_property
     def persons(self) -> abilities.Abilities:
@@ -179,7 +180,7 @@ def model_of(responses: Responses, options: ItemOptions) -> Model:
 
 def calibrated(model: Model, free: np.ndarray) -> Calibration:
     """With the items of a mask free in each group."""
-    with threadpool_limits(1, "blas"):  # More threads within each small product only wait.
+    with own_threads_only():
         problem = Problem(model)
         layout = problem.layout(free)
         return summarize(problem, layout, problem.solve(layout), linked=not free.all())
@@ -221,62 +222,4 @@ def summarize(
 
 
 def model_notes(model: Model) -> tuple[str, ...]:
-    responses, notes = model.responses, []
-    if turned := [responses.items[i] for i in model.items.tied if model.keying[0, i] < 0]:
-        notes.append(
-            f"Fitted with the sign of the slope turned, as reverse-keyed: {listing(turned)}."
-        )
-    if responses.weights is not None:
-        notes.append(f"Weighted by '{model.spec.weights}', scaled to each group's effective size.")
-    return (*notes, *responses.notes)
-
-
-def directions(items: Items, covariances: list[np.ndarray]) -> np.ndarray:
-    """`Calibration.errors` from each batch's (item, group x own parameter, the same)."""
-    groups = covariances[0].shape[1] // items.batches[0].positions.shape[1]
-    errors = np.zeros((max(each.shape[1] for each in covariances), groups, len(items.roles)))
-    for batch, covariance in zip(items.batches, covariances, strict=True):
-        values, vectors = np.linalg.eigh(covariance)
-        root = vectors * np.sqrt(np.where(values > 1e-14 * values[:, -1:], values, 0))[:, None]
-        root = root.reshape(len(root), groups, -1, root.shape[-1]).transpose(3, 1, 0, 2)
-        errors[: len(root), :, batch.positions] = root
-    return errors
-
-
-def propagated(
-    function: Callable[[np.ndarray], np.ndarray], estimates: np.ndarray, errors: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The delta method: a function of each item's parameters, and its change in each direction."""
-    with np.errstate(all="ignore"):
-        up, down = (function(estimates + side * errors) for side in (_STEP, -_STEP))
-        return function(estimates), (up - down) / (2 * _STEP)
-
-
-def named_parameters(items: Items, parameters: np.ndarray, form: str) -> dict[str, np.ndarray]:
-    """(..., item) each, NaN where an item has none. In "abc" form, b = -intercept / slope."""
-    found = customary_parameters(items, parameters)
-    slopes = found["slope"][..., None]
-    if "step_slope" in found:
-        own = found.pop("step_slope")
-        found["slope"] = np.where(
-            np.isnan(own[..., :1]), np.where(np.arange(own.shape[-1]), np.nan, slopes), own
-        )
-        slopes = np.where(np.isnan(own), slopes, own)
-    if form == "abc":
-        found["intercept"] = -found["intercept"] / slopes
-        letters = {"slope": "a", "intercept": "b", "guessing": "c", "ceiling": "u"}
-        found = {letters.get(name, name): values for name, values in found.items()}
-    by_step = {
-        name: values.reshape(*parameters.shape[:-1], len(items.points), -1)
-        for name, values in found.items()
-    }
-    return {
-        name + str(k + 1) * (values.shape[-1] > 1): values[..., k]
-        for name, values in by_step.items()
-        for k in range(values.shape[-1])
-    }
-
-
-def stacked_parameters(items: Items, parameters: np.ndarray, form: str) -> np.ndarray:
-    """`named_parameters` as (..., item, name)."""
-    return np.stack(list(named_parameters(items, parameters, form).values()), axis=-1)
+    return *weighting_notes(model.spec.weights), *model.notes

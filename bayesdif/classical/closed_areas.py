@@ -5,9 +5,9 @@ from typing import Any, Literal
 import numpy as np
 
 from bayesdif.classical import flagging, wald
-from bayesdif.classical.calibration import named_parameters, propagated
 from bayesdif.classical.common_scale import Source, on_one_scale
 from bayesdif.classical.options import require_choice
+from bayesdif.classical.propagation import named_parameters, propagated
 from bayesdif.classical.report import Report
 from bayesdif.data.labels import Label
 from bayesdif.model.items import Items

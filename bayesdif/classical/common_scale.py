@@ -7,10 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from bayesdif.classical import flagging
-from bayesdif.classical.calibration import (
-    Calibration,
-    calibrate,
-)
+from bayesdif.classical.calibration import Calibration, calibrate
 from bayesdif.classical.fixed_scores import recalibrated
 from bayesdif.classical.linking import ABILITIES, LINKINGS, linked
 from bayesdif.classical.options import Flagging, refuse_unused, require_groups

@@ -140,10 +140,8 @@ def _association(matching: Matching, ordered: bool) -> Report:
         columns |= {"effect": np.nan, "note": np.where(df > 0, "", NO_STRATA)}
         if tables.shape[-2] == 2:
             effect, se = strata.standardized_difference(tables)
-            shares, points = (
-                tables.sum(axis=(1, 2)) / tables.sum(axis=(1, 2, 3))[:, None],
-                np.arange(tables.shape[-1]),
-            )
+            shares = tables.sum(axis=(1, 2)) / tables.sum(axis=(1, 2, 3))[:, None]
+            points = np.arange(tables.shape[-1])
             deviation, variance = (part.sum(axis=-1) for part in strata.score_deviation(tables))
             columns |= with_interval(np.where(df > 0, effect, np.nan), se)
             columns["standardized"] = effect / np.sqrt(shares @ points**2 - (shares @ points) ** 2)
@@ -237,11 +235,7 @@ def loglinear(
             "effect": np.where(finite & (tables.shape[-2] == 2), fitted.log_odds, np.nan),
             **nested_tests(found, test),
             "pearson": np.where(fitted.no_dif_df > 0, fitted.pearson, np.nan),
-            "note": np.select(
-                [found[test][1] == 0, ~finite],
-                [NO_STRATA, SEPARATION],
-                "",
-            ),
+            "note": np.select([found[test][1] == 0, ~finite], [NO_STRATA, SEPARATION], ""),
         }
 
     return matching.run(tests)

@@ -64,10 +64,8 @@ def regress(
             for side, end in ((below, lowest), (above, highest))
         )
     )
-    state, ridge = (
-        evaluate(values),
-        1e-12 * weights.sum(axis=-1)[:, None, None] * np.eye(values.shape[1]),
-    )
+    state = evaluate(values)
+    ridge = 1e-12 * weights.sum(axis=-1)[:, None, None] * np.eye(values.shape[1])
     remaining = _MOST_STEPS
     while True:
         deviance, first, second, probability = state

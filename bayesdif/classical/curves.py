@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 from bayesdif.classical import abilities, flagging
-from bayesdif.classical.calibration import propagated
 from bayesdif.classical.common_scale import on_one_scale
 from bayesdif.classical.options import refuse_unused
+from bayesdif.classical.propagation import propagated
 from bayesdif.classical.report import Report
 from bayesdif.effects.columns import Columns, interval, labels, table
 from bayesdif.effects.contrasts import contrasts
@@ -106,10 +106,8 @@ def curves_of(source: Any, given: Mapping[str, Any]) -> Curves:
             "These indices need a fit with groups, one trait and scored items. See fit.dif()."
         )
     position, n = position.reshape(-1, position.shape[-1]), model.items.predictors
-    position, compared = (
-        position[:: max(1, len(position) // _DRAWS)],
-        contrasts(model, model.responses.reference, covariates=False),
-    )
+    position = position[:: max(1, len(position) // _DRAWS)]
+    compared = contrasts(model, model.responses.reference, covariates=False)
     pairs = []
     for k, group in enumerate(compared.profiles):
         at = on_reported_scale(model, position, np.array([compared.focal[k], compared.baseline[k]]))

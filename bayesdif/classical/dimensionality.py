@@ -107,10 +107,8 @@ def cell_terms(answers: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, np.n
     def means(values: np.ndarray) -> np.ndarray:
         return np.bincount(score, values) / np.maximum(sizes, 1)
 
-    right, squares = (
-        np.array([means(each) for each in answers.T]),
-        (total - means(total)[score]) ** 2,
-    )
+    right = np.array([means(each) for each in answers.T])
+    squares = (total - means(total)[score]) ** 2
     variance, own = means(squares), right * (1 - right)
     terms = (
         variance - own.sum(axis=0),
@@ -149,19 +147,15 @@ def _bootstrapped(
 
     if np.isnan(observed := raw(sample.values)):
         return np.nan, np.nan
-    fitted, nodes = (
-        calibrated(model_of(sample, options), np.zeros_like(own)),
-        np.linspace(-5, 5, 501),
-    )
+    fitted = calibrated(model_of(sample, options), np.zeros_like(own))
+    nodes = np.linspace(-5, 5, 501)
     layout = fitted.model.items
     tables = [
         batch.log_probabilities(fitted.estimates[0], nodes * fitted.latent[0, 1])[:, 1]
         for batch in layout.batches
     ]
-    right, replicated = (
-        np.exp(layout.in_item_order(tables, axis=0)).T.astype(np.float32),
-        np.empty(count),
-    )
+    right = np.exp(layout.in_item_order(tables, axis=0)).T.astype(np.float32)
+    replicated = np.empty(count)
     for k in range(count):
         place = np.searchsorted(nodes + 0.01, generator.normal(size=len(sample.values))).clip(
             max=500

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtri, expit, logit, ndtri
 
-from bayesdif.classical.calibration import propagated
 from bayesdif.classical.curves import Pair, curves_of
+from bayesdif.classical.propagation import propagated
 from bayesdif.classical.report import Report
 from bayesdif.data.labels import Label
 from bayesdif.effects.columns import Columns

@@ -67,10 +67,8 @@ def exploratory(
         raise DataError("Give a number of factors, and method 'ml' or 'uls'.")
     given = {"items": items, "factors": factors, **options}
     sample = read_sample(data, given, ("factors", "rotation"))
-    names, rho = (
-        find_factors(sample.responses, sample.options).names,
-        sample.groups[sample.responses.baseline].rho,
-    )
+    names = find_factors(sample.responses, sample.options).names
+    rho = sample.groups[sample.responses.baseline].rho
     if len(rho) < 3:
         raise DataError("One factor is not identified by two items. Add a third.")
     if method == "ml" and np.linalg.eigvalsh(rho)[0] <= 0:
@@ -185,10 +183,8 @@ def extract(rho: np.ndarray, count: int, method: str) -> np.ndarray:
 
 
 def _confirm(sample: Sample) -> FactorSolution:
-    factors, own = (
-        find_factors(sample.responses, sample.options),
-        sample.groups[sample.responses.baseline],
-    )
+    factors = find_factors(sample.responses, sample.options)
+    own = sample.groups[sample.responses.baseline]
     if factors.searched or factors.form in ("exploratory", "testlet") or len(own.rho) < 3:
         raise DataError(
             "A confirmatory analysis needs three or more items, and each factor's items by name. "

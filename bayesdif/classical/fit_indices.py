@@ -107,8 +107,6 @@ def _srmr(fitted: Fitted) -> float:
     count = shape.items * (shape.items + 1) / 2
     squares = ((observed - fitted.implied)[:, -len(i) :] / (sd[:, i] * sd[:, j])) ** 2
     if not shape.steps.size:
-        count, squares = (
-            count + shape.items,
-            np.hstack([squares, ((observed - fitted.implied)[:, : shape.items] / sd) ** 2]),
-        )
+        count = count + shape.items
+        squares = np.hstack([squares, ((observed - fitted.implied)[:, : shape.items] / sd) ** 2])
     return float(np.average(np.sqrt(squares.sum(axis=1) / count), weights=n))

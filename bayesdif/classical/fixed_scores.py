@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesdif.classical.calibration import Calibration, calibrated, directions, model_of
+from bayesdif.classical.calibration import Calibration, calibrated, model_of
+from bayesdif.classical.propagation import directions
 from bayesdif.errors import DataError
 
 _BINS = 120

@@ -100,10 +100,8 @@ def invariance(
         responses.group
     ) * (method != "ml")
     limits.require_memory(needed, "This model", "Use fewer items or groups.")
-    moments, loose = (
-        sample_moments(responses, shape, method, notes),
-        responses.chosen(chosen.partial),
-    )
+    moments = sample_moments(responses, shape, method, notes)
+    loose = responses.chosen(chosen.partial)
     markers = _markers(factors, loose, rough := rough_loadings(responses, factors))
     start = _start(shape, moments, rough.T, markers)
 
@@ -157,21 +155,15 @@ def _start(
     parts, unique = shape.unpack(start), 1 - (standardized**2).sum(axis=1)
     if shape.steps.size:
         sd = np.ones(shape.items) if shape.scales else unique**-0.5
-        parts["residual"][:], parts["threshold"][:] = (
-            1,
-            moments.values[:, : len(shape.steps)] * sd[shape.steps],
-        )
+        parts["residual"][:] = 1
+        parts["threshold"][:] = moments.values[:, : len(shape.steps)] * sd[shape.steps]
     else:
         sd = np.sqrt(np.diagonal(shape.matrix(moments.values), axis1=1, axis2=2).mean(axis=0))
-        parts["residual"][:], parts["intercept"][:] = (
-            unique * sd**2,
-            moments.values[:, : shape.items],
-        )
+        parts["residual"][:] = unique * sd**2
+        parts["intercept"][:] = moments.values[:, : shape.items]
     unit = (standardized * sd[:, None])[markers, np.arange(shape.factors)]
-    parts["loading"][:], parts["covariance"][:] = (
-        standardized * sd[:, None] / unit,
-        np.diag(unit**2),
-    )
+    parts["loading"][:] = standardized * sd[:, None] / unit
+    parts["covariance"][:] = np.diag(unit**2)
     return start
 
 

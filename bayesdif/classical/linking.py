@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import least_squares
 
-from bayesdif.classical.calibration import Calibration, propagated
+from bayesdif.classical.calibration import Calibration
+from bayesdif.classical.propagation import propagated
 from bayesdif.effects.items import expected_scores
 from bayesdif.effects.parameters import customary_parameters
 from bayesdif.errors import DataError
@@ -59,10 +60,8 @@ def _constants(
 
     values, errors = propagated(a_and_b, calibration.estimates[both], calibration.errors[:, both])
     known = ~np.isnan(values[0, :, 1:])
-    b, precision = (
-        values[..., 1:][:, known],
-        1 / (errors[..., 1:] ** 2).sum(axis=0).max(axis=0)[known],
-    )
+    b = values[..., 1:][:, known]
+    precision = 1 / (errors[..., 1:] ** 2).sum(axis=0).max(axis=0)[known]
     weights = precision if method not in ("mean-mean", "mean-sigma") else None
     centre = np.average(b, axis=1, weights=weights)
     spread = np.sqrt(np.average((b - centre[:, None]) ** 2, axis=1, weights=weights))

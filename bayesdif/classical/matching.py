@@ -15,8 +15,9 @@ import numpy as np
 from pydantic import BeforeValidator
 
 from bayesdif.classical import flagging
-from bayesdif.classical.options import Flagging, refuse_unused
+from bayesdif.classical.options import Flagging, refuse_unused, weighting_notes
 from bayesdif.classical.report import Report
+from bayesdif.classical.strata import prorating
 from bayesdif.data import limits
 from bayesdif.data.covariates import Covariate, parse_terms
 from bayesdif.data.intake import Table, read_responses
@@ -95,10 +96,7 @@ class Matching:
             self._find_booklets()
         for variable in self.variables:
             self._leave_out(np.isnan(variable.values), f"without a '{variable.name}' to match on")
-        if responses.weights is not None:
-            self.notes.append(
-                f"Weighted by '{options.weights}', scaled to each group's effective size."
-            )
+        self.notes += weighting_notes(options.weights)
 
     def _leave_out(self, persons: np.ndarray, reason: str) -> None:
         if count := np.count_nonzero(self.weights[persons]):
@@ -153,9 +151,8 @@ class Matching:
                 if whole
                 else (both @ self.contents)[:, self.booklet]
             )
-            # Someone who is some SDs above the answered items' means is as far above the rest.
-            level = (total - answered[0]) / np.maximum(answered[1], 1e-9)
-            total = np.round(wanted[0] + level * wanted[1]).clip(0, self.top @ anchors)
+            offset, factor = prorating(answered, wanted)
+            total = np.round(offset + factor * total).clip(0, self.top @ anchors)
         return total.astype(int)
 
     def matchable(self, anchors: np.ndarray) -> np.ndarray:
@@ -232,10 +229,8 @@ class Matching:
     def thickened(self, counts: np.ndarray) -> np.ndarray:
         """Merge scores into the bands of `strata`, and contexts and scores into one axis."""
         if self.by_score and self.options.strata is not None:
-            scores, lowest = (
-                np.arange(counts.shape[2]),
-                sum(self.responses.lowest) + self.responses.set_aside_score,
-            )
+            scores = np.arange(counts.shape[2])
+            lowest = sum(self.responses.lowest) + self.responses.set_aside_score
             bands = [
                 _bands(scores + lowest, each.sum(axis=(0, 2, 3)), self.options.strata)
                 for each in counts

@@ -48,10 +48,8 @@ class Shape:
     def implied(self, values: np.ndarray) -> np.ndarray:
         """(..., moment): means or thresholds, then covariances or correlations."""
         loading, covariance, residual, intercept, mean, threshold = self.unpack(values).values()
-        common, centre = (
-            loading @ covariance @ loading.mT,
-            intercept + (loading @ mean[..., None])[..., 0],
-        )
+        common = loading @ covariance @ loading.mT
+        centre = intercept + (loading @ mean[..., None])[..., 0]
         total = common + residual[..., None] * np.eye(self.items)
         if not self.steps.size:
             return np.concatenate([centre, total[..., *self.pairs]], axis=-1)

@@ -80,10 +80,8 @@ def conditional_association(
     product = np.vecdot(x, np.matvec(tables, y)).sum(axis=-1)
     squares = np.vecdot(tables.sum(axis=-1), x**2) * np.vecdot(tables.sum(axis=-2), y**2)
     variance = strata.ratio(squares, np.maximum(n - 1, n / 2)).sum(axis=-1)
-    z, names = (
-        product / np.sqrt(np.where(variance > 1e-9, variance, np.nan)),
-        labels(responses.items),
-    )
+    z = product / np.sqrt(np.where(variance > 1e-9, variance, np.nan))
+    names = labels(responses.items)
     columns = {
         "group": labels(responses.groups)[:, None],
         "n": responses.sizes[:, None],
@@ -123,10 +121,8 @@ def rosenbaum_odds(
     require_groups(responses)
     if any(points != (0, 1) for points in responses.points):
         raise DataError("rosenbaum_odds needs items that are all scored 0 or 1.")
-    (focal, who), (i, j) = (
-        flagging.against_reference(responses),
-        np.triu_indices(len(responses.items), 1),
-    )
+    (focal, who) = flagging.against_reference(responses)
+    (i, j) = np.triu_indices(len(responses.items), 1)
     tables = pairs(_by_rest_score(responses)[..., [0, 1], [1, 0]], responses.baseline, focal)
     deviation, variance = (part.sum(axis=-1) for part in strata.score_deviation(tables))
     with np.errstate(all="ignore"):
@@ -162,19 +158,15 @@ def rosenbaum_order(
         data, {"items": items, "group": group, "reference": reference, **options}
     )
     require_groups(responses)
-    scores, (i, j), names = (
-        responses.scores(),
-        np.triu_indices(len(responses.items), 1),
-        responses.items,
-    )
+    scores = responses.scores()
+    (i, j) = np.triu_indices(len(responses.items), 1)
+    names = responses.items
     total, lowest = scores.sum(axis=1), sum(responses.lowest) + responses.set_aside_score
     steps = [(k, point) for k, points in enumerate(responses.points) for point in points[1:]]
     totals, shares = np.unique(total)[1:], []
     for rows in responses.members:
-        weights, above = (
-            responses.frequency[rows] / responses.frequency[rows].sum(),
-            responses.values[rows] > 0,
-        )
+        weights = responses.frequency[rows] / responses.frequency[rows].sum()
+        above = responses.values[rows] > 0
         single = [weights @ (scores[rows, k] >= point) for k, point in steps]
         shares.append(
             [
@@ -189,17 +181,13 @@ def rosenbaum_order(
         for value in (*(p + responses.lowest[k] for k, p in steps), *(totals + lowest))
     ]
     event += [f"above the lowest, as is {names[k]}" for k in j]
-    (focal, who), base, shares = (
-        flagging.against_reference(responses),
-        responses.baseline,
-        np.array(shares),
-    )
+    (focal, who) = flagging.against_reference(responses)
+    base = responses.baseline
+    shares = np.array(shares)
     n = np.bincount(responses.group, responses.frequency)[:, None]
     means = np.bincount(responses.group, responses.frequency * total)[:, None] / n
-    effect, pooled = (
-        shares[focal] - shares[base],
-        (shares[focal] * n[focal] + shares[base] * n[base]) / (n[focal] + n[base]),
-    )
+    effect = shares[focal] - shares[base]
+    pooled = (shares[focal] * n[focal] + shares[base] * n[base]) / (n[focal] + n[base])
     variance = pooled * (1 - pooled) * (1 / n[focal] + 1 / n[base])
     z = np.where(means[focal] > means[base], -effect, effect) / np.sqrt(
         np.where(variance > 1e-15, variance, np.nan)

@@ -40,6 +40,10 @@ def require_groups(responses: Responses) -> None:
         raise DataError("There are no groups to compare. Name them with group=.")
 
 
+def weighting_notes(column: str | None) -> list[str]:
+    return [f"Weighted by '{column}', scaled to each group's effective size."] if column else []
+
+
 def anchor_mask(responses: Responses, anchors: tuple[str, ...]) -> np.ndarray:
     """(item,): the anchors that were named, or else all items."""
     if anchors in ((), ("all",)):

@@ -2,9 +2,7 @@
 
 from typing import Any, Literal
 
-from bayesdif.classical.calibration import (
-    FORMS,
-)
+from bayesdif.classical.calibration import FORMS
 from bayesdif.classical.common_scale import Source, on_one_scale
 from bayesdif.classical.options import refuse_unused, require_choice
 from bayesdif.classical.report import Report

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 
-from bayesdif.classical.calibration import Calibration, CalibrationOptions, directions, model_of
+from bayesdif.classical.calibration import Calibration, CalibrationOptions, model_of
+from bayesdif.classical.propagation import directions
 from bayesdif.data.labels import plain
 from bayesdif.data.responses import Responses
 from bayesdif.errors import DataError, listing

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from bayesdif.classical import flagging
 from bayesdif.classical.calibration import model_notes, read_model
@@ -17,6 +16,7 @@ from bayesdif.data.labels import Label
 from bayesdif.effects.columns import Columns, labels
 from bayesdif.errors import DataError
 from bayesdif.inference.marginal import LOG_SD, MEAN, Problem, Solution
+from bayesdif.model.arrays import own_threads_only
 from bayesdif.model.build import Model
 
 __all__ = ["likelihood_ratio"]
@@ -50,7 +50,7 @@ def likelihood_ratio(
     require_groups(responses)
     anchors = anchor_mask(responses, chosen.anchors)
     names, studied = labels(responses.items), np.eye(len(anchors), dtype=bool)
-    with threadpool_limits(1, "blas"):
+    with own_threads_only():
         refits, history = _Refits(model), None
         if chosen.purify and not chosen.anchors:
             _, anchors, history = flagging.purify(

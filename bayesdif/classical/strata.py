@@ -14,6 +14,16 @@ def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
     return top / np.where(bottom > 0, bottom, np.inf)
 
 
+def prorating(answered: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The offset and factor that turn points on some items into points on others.
+
+    Each set is given as the sums of its items' means and of their SDs. Someone who is some SDs
+    above the answered items' means is as far above the rest.
+    """
+    factor = wanted[1] / np.maximum(answered[1], 1e-9)
+    return wanted[0] - factor * answered[0], factor
+
+
 def comparable(tables: np.ndarray) -> np.ndarray:
     """The tables without the strata that hold only one group."""
     return tables * ((tables.sum(axis=-1) > 0).sum(axis=-1) > 1)[..., None, None]

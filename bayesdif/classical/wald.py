@@ -3,12 +3,9 @@
 import numpy as np
 
 from bayesdif.classical import flagging
-from bayesdif.classical.calibration import (
-    Calibration,
-    propagated,
-    stacked_parameters,
-)
+from bayesdif.classical.calibration import Calibration
 from bayesdif.classical.options import Flagging
+from bayesdif.classical.propagation import propagated, stacked_parameters
 from bayesdif.classical.report import Report
 from bayesdif.classical.strata import quadratic_form
 from bayesdif.effects.columns import Columns

@@ -51,6 +51,11 @@ class Responses:
         """The reference or, for methods that need one where there is none, the largest group."""
         return int(self.sizes.argmax()) if self.reference is None else self.reference
 
+    @property
+    def compared(self) -> list[int]:
+        """The groups that have rows in a fit's item table."""
+        return [g for g in range(len(self.groups)) if g != self.reference]
+
     @cached_property
     def members(self) -> list[np.ndarray]:
         """Per group, the positions of its persons."""
@@ -83,6 +88,12 @@ class Responses:
                 given = ~np.isnan(scores[:, i])
                 scores[given, i] = np.take(points, scores[given, i].astype(int))
         return scores
+
+    def by_input_row(self, values: np.ndarray, columns: list[str]) -> pd.DataFrame:
+        """(person, column) under the input's index, NaN in the rows that were left out."""
+        whole = np.full((len(self.index), len(columns)), np.nan)
+        whole[self.rows] = values
+        return pd.DataFrame(whole, index=self.index, columns=columns)
 
     def of_items(self, kept: np.ndarray) -> "Responses":
         """With only the items of a mask. The others count as set aside."""

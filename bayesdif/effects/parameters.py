@@ -5,6 +5,9 @@ from scipy.special import expit
 
 from bayesdif.model.items import Batch, Items
 
+LETTERS = {"slope": "a", "step_slope": "a", "intercept": "b", "guessing": "c", "ceiling": "u"}
+"""The names in "abc" form."""
+
 
 def further_axes(items: Items) -> dict[str, tuple[str, ...]]:
     """The axes after `item`, for the parameters that have more."""
@@ -26,6 +29,15 @@ def customary_parameters(items: Items, parameters: np.ndarray) -> dict[str, np.n
             whole = result.setdefault(name, np.full(shape, np.nan))
             whole[..., batch.items, : values.shape[-1]] = values
     return {name: values if name in axes else values[..., 0] for name, values in result.items()}
+
+
+def difficulties(found: dict[str, np.ndarray], by_factor: bool = False) -> np.ndarray:
+    """b = -intercept / slope, from `customary_parameters`. Several slopes count by their length."""
+    slopes = found["slope"]
+    slopes = np.linalg.norm(slopes, axis=-1, keepdims=True) if by_factor else slopes[..., None]
+    if "step_slope" in found:
+        slopes = np.where(np.isnan(found["step_slope"]), slopes, found["step_slope"])
+    return -found["intercept"] / slopes
 
 
 def _of_batch(items: Items, batch: Batch, parameters: np.ndarray) -> dict[str, np.ndarray]:

@@ -10,7 +10,7 @@ import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from bayesdif.errors import DataError
-from bayesdif.inference.chains import own_threads_only
+from bayesdif.model.arrays import own_threads_only
 from bayesdif.model.sampled import Persons
 from bayesdif.model.tiles import Capacity, Tiles
 

@@ -11,7 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from bayesdif.inference import kernel, tracing
-from bayesdif.inference.kernel import Move, State, Target
+from bayesdif.inference.kernel import Move
+from bayesdif.inference.target import State, Target
 from bayesdif.model.arrays import Array
 from bayesdif.model.quadrature import Grid
 from bayesdif.model.traced import full_precision

@@ -120,10 +120,8 @@ def reduce(expansion: Expansion, structure: Structure, blocks: Conditional) -> R
     """Integrate out the blocks, and then the shared parameters. Without blocks it is constant."""
     coupling, n = blocks.coupling.reshape(-1, len(expansion.outer)), len(structure.shared_sd)
     precision = expansion.outer - inner(coupling, coupling)
-    linear, prior = (
-        expansion.outer_linear - blocks.shift.ravel() @ coupling,
-        structure.shared_sd**-2,
-    )
+    linear = expansion.outer_linear - blocks.shift.ravel() @ coupling
+    prior = structure.shared_sd**-2
     shared = Conditional.of(
         precision[:n, :n] + prior * np.eye(n),
         precision[:n, n:],

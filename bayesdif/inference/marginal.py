@@ -189,11 +189,9 @@ class Problem:
         return jacobian
 
     def _evaluate(self, values: np.ndarray) -> Solution:
-        batches, cells, (nodes, log_weights) = (
-            self.model.items.batches,
-            self.cells(values),
-            self.grid,
-        )
+        batches = self.model.items.batches
+        cells = self.cells(values)
+        (nodes, log_weights) = self.grid
         table = item_tables.table(batches, cells, nodes)
         expected, total, gradient = np.zeros_like(table), 0.0, np.zeros_like(cells)
         for cell, features, counts in self.pieces:

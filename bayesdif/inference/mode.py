@@ -72,11 +72,9 @@ def find_mode(model: Model) -> tuple[Mode, Expansion]:
     grid = choose_grid(model, patterns, cells, None)
     while True:
         mode, expansion = _climb_upright(Mode(model, patterns, grid, position))
-        coarser, grid, position = (
-            grid,
-            choose_grid(model, patterns, mode.cells, grid),
-            mode.position,
-        )
+        coarser = grid
+        grid = choose_grid(model, patterns, mode.cells, grid)
+        position = mode.position
         if extent(grid)[0] <= 1.5 * extent(coarser)[0]:
             return mode._replace(grid=grid), expansion
 

@@ -10,9 +10,10 @@ import numpy as np
 from numpyro.infer import NUTS, init_to_median
 
 from bayesdif.inference import gaussian, nodes
-from bayesdif.inference.chains import CHUNK, Chunk, in_threads
+from bayesdif.inference.chains import CHUNK, Chunk
 from bayesdif.inference.devices import Placement
 from bayesdif.inference.mode import Mode
+from bayesdif.inference.threads import in_threads
 from bayesdif.model.own import SCOPE, Program, with_data
 from bayesdif.model.sampled import Persons
 from bayesdif.model.tiles import Tiles

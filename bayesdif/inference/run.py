@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesdif.inference.chains import CHUNK, Chunk, Sampler, in_threads
+from bayesdif.inference.chains import CHUNK, Chunk, Sampler
 from bayesdif.inference.diagnostics import RHAT_BOUND, Convergence, assess
+from bayesdif.inference.threads import in_threads
 
 Variables = dict[str, np.ndarray]
 Report = Callable[[str, int, int | None], None]

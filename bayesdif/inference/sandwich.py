@@ -53,10 +53,8 @@ def adjustment(mode: Mode) -> Adjustment:
     centres, matrices = [], []
     for unit, information in enumerate(at.information):
         persons = np.flatnonzero(model.population.unit[model.population.cell] == unit)
-        cluster, weight = (
-            np.unique(clusters[persons], return_inverse=True)[1],
-            responses.frequency[persons],
-        )
+        cluster = np.unique(clusters[persons], return_inverse=True)[1]
+        weight = responses.frequency[persons]
         shape = (cluster.max() + 1, len(at.scores))
         totals = (
             scipy.sparse.csr_array((weight, (cluster, patterns.of_person[persons])), shape)

@@ -8,14 +8,16 @@ import jax
 import numpy as np
 
 from bayesdif.inference import engines, gaussian, linkings, nodes
-from bayesdif.inference.chains import Chunk, in_threads
+from bayesdif.inference.chains import Chunk
 from bayesdif.inference.devices import Placement
 from bayesdif.inference.gaussian import Expansion
-from bayesdif.inference.kernel import Choice, Move, Point, State, Target
+from bayesdif.inference.kernel import Move
 from bayesdif.inference.majorities import find_majorities
 from bayesdif.inference.mode import Mode
 from bayesdif.inference.schedule import MOST_CHANGES, Planner, Schedule, Tuning, adapt
 from bayesdif.inference.spikes import rough_spike, spike_scale
+from bayesdif.inference.target import Choice, Point, State, Target
+from bayesdif.inference.threads import in_threads
 from bayesdif.model.arrays import Array
 from bayesdif.model.quadrature import Grid
 from bayesdif.model.sampled import Persons

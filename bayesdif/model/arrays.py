@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 import scipy.special
+from threadpoolctl import threadpool_limits
 
 Array = Any
 STATIC = {"static": True}
@@ -73,3 +74,8 @@ def cholesky(matrix: Array) -> Array:
     if not matrix.size:
         return matrix
     return (np.linalg if namespace(matrix) is np else _traced()).cholesky(matrix)
+
+
+def own_threads_only() -> Any:
+    """A context without BLAS threads, which within small matrix products only wait."""
+    return threadpool_limits(1, "blas")

@@ -1,11 +1,13 @@
 """A `Model`: responses and a spec, turned into the arrays that the program runs on."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
 
 from bayesdif.data.audit import require_anchors
 from bayesdif.data.responses import Responses
+from bayesdif.errors import listing
 from bayesdif.model.differences import lay_out_differences
 from bayesdif.model.factors import Factors, find_factors, require_anchored
 from bayesdif.model.features import Feature, item_features
@@ -39,6 +41,14 @@ class Model:
     for the loadings it holds rough ones; exploratory ones that are 0 here stay 0."""
     unit_slopes: dict[int, int]
     """For each trait that Rasch-type items measure, the shared parameter that is their slope."""
+
+    @property
+    def notes(self) -> list[str]:
+        """What was left out, what is thin, and what the model made of the data."""
+        turned = [self.responses.items[i] for i in self.items.tied if min(self.keying[:, i]) < 0]
+        keying = f"Fitted with the sign of the slope turned, as reverse-keyed: {listing(turned)}."
+        given = self.responses.notes, self.population.notes, self.factors.notes
+        return [*itertools.chain(*given), *[keying] * bool(turned)]
 
     @property
     def samples_traits(self) -> bool:

@@ -75,10 +75,8 @@ def lay_out_differences(
         active[population.dense + population.base, -traits.width :] = False
     searched = None
     if factors.searched:
-        active, searched = (
-            np.vstack([names == LOADING, active]),
-            np.zeros((len(names), len(kind_of))),
-        )
+        active = np.vstack([names == LOADING, active])
+        searched = np.zeros((len(names), len(kind_of)))
         searched[names == LOADING, sought : 2 * sought] = np.eye(sought)
     sparse = active & (names != "") & ~freed
     added = np.zeros((len(names), len(kind_of)))

@@ -207,11 +207,9 @@ def lay_out_items(responses: Responses, spec: ItemOptions, traits: int) -> Items
 
 def _measurement_scale(responses: Responses, item: int) -> tuple[float, float, float]:
     given = ~np.isnan(responses.values[:, item])
-    values, group, weights = (
-        responses.values[given, item],
-        responses.group[given],
-        responses.frequency[given],
-    )
+    values = responses.values[given, item]
+    group = responses.group[given]
+    weights = responses.frequency[given]
     means = np.bincount(group, weights * values) / np.maximum(np.bincount(group, weights), 1e-300)
     within = np.sqrt(np.average((values - means[group]) ** 2, weights=weights))
     if within < 1e-9 * values.std():

@@ -21,7 +21,7 @@ def classical_columns(model: Model, wanted: Sequence[int]) -> tuple[pd.DataFrame
     Only the first of the `wanted` groups are tested. Positive favours the focal group.
     """
     responses = model.responses
-    focal = [g for g in range(len(responses.groups)) if g != responses.reference]
+    focal = responses.compared
     tops = np.array([points[-1] if points else 0 for points in responses.points])
     texts = np.full((len(focal), len(tops), 4), "", dtype=object)
     failures: dict[str, list[Any]] = {}

@@ -142,11 +142,9 @@ def sheet(
     entries = [width_of(name) + 0.55 for name in names]
     across = len(key) if sum(entries) < width else int(width // max(entries))
     top = _TITLE + (0.04 + 0.17 * -(-len(key) // across) if key else 0)
-    step, bottom, left = (
-        above + height + below,
-        0.08 + 0.2 * bool(xlabel),
-        left + 0.2 * bool(ylabel),
-    )
+    step = above + height + below
+    bottom = 0.08 + 0.2 * bool(xlabel)
+    left = left + 0.2 * bool(ylabel)
     tall = top + -(-count // columns) * step + bottom
     wide = (width - left - right - (columns - 1) * gap) / columns
 

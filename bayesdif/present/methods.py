@@ -9,20 +9,6 @@ import numpy as np
 from bayesdif.errors import counted, listing
 from bayesdif.present.text import Findings
 
-_FAMILIES = {
-    "rasch": "Rasch",
-    "1pl": "one-parameter",
-    "2pl": "two-parameter",
-    "3pl": "three-parameter",
-    "4pl": "four-parameter",
-    "graded": "graded response",
-    "gpcm": "generalized partial credit",
-    "pcm": "partial credit",
-    "rsm": "rating scale",
-    "nominal": "nominal response",
-    "spline": "monotone spline",
-    "continuous": "linear factor",
-}
 _LIBRARIES = {"jax": "JAX", "numpyro": "NumPyro", "numpy": "NumPy", "scipy": "SciPy"}
 
 
@@ -41,7 +27,7 @@ def methods(findings: Findings, fitted_with: str, device: str) -> str:
 def _model(findings: Findings) -> Iterator[str]:
     model, spec, responses = findings.model, findings.model.spec, findings.model.responses
     families = dict.fromkeys(
-        _FAMILIES.get(batch.name, batch.name) + f" {batch.link}" * (not batch.family.continuous)
+        batch.family.title + f" {batch.link}" * (not batch.family.continuous)
         for batch in model.items.batches
     )
     yield "We examined differential item functioning (DIF) with a Bayesian item response model"

@@ -25,7 +25,7 @@ def without_small_gaps(findings: Findings) -> Findings:
     responses = findings.model.responses
     few = responses.sizes < FEWEST_PERSONS
     hidden = np.zeros(len(findings.dtf), dtype=bool)
-    focal = _focal(findings)
+    focal = responses.compared
     hidden[: len(focal)] = few[focal] | few[responses.baseline]
     dtf = findings.dtf.copy()
     dtf.loc[hidden, ["gap", "share", "share_low", "share_high"]] = np.nan
@@ -50,7 +50,7 @@ def audit(findings: Findings) -> Table:
 
 def items(findings: Findings) -> tuple[Table, str]:
     """The item table with the classical tests beside it, and a note on both."""
-    dif, notes, focal = findings.dif, [], _focal(findings)
+    dif, notes, focal = findings.dif, [], findings.model.responses.compared
     rows = np.arange(len(dif))
     if len(dif) > _WHOLE_ROWS:
         count = np.clip(dif["flagged"].sum(), *_SHORTENED_ROWS)
@@ -118,11 +118,6 @@ def alarms(checks: Any) -> Table:
     ends = zip(worst["low"], worst["high"], strict=True)
     columns["95% of replicates"] = [f"{low:z.3f} to {high:z.3f}" for low, high in ends]
     return Table.of(pd.DataFrame(columns))
-
-
-def _focal(findings: Findings) -> list[int]:
-    responses = findings.model.responses
-    return [g for g in range(len(responses.groups)) if g != responses.reference]
 
 
 def _ranges(table: pd.DataFrame, name: str) -> list[str]:

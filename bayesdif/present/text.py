@@ -226,11 +226,7 @@ def about_sampling(findings: Findings) -> Iterator[str]:
 def data_notes(model: Model) -> Iterator[str]:
     """What was left out, and what is thin."""
     responses = model.responses
-    yield from responses.notes
-    yield from model.population.notes
-    yield from model.factors.notes
-    if turned := [responses.items[i] for i in model.items.tied if min(model.keying[:, i]) < 0]:
-        yield f"Fitted with the sign of the slope turned, as reverse-keyed: {listing(turned)}."
+    yield from model.notes
     if responses.weights is not None:
         worth = f"{responses.frequency.sum():,.0f} equally weighted persons"
         yield f"Weighted by '{model.spec.weights}' within groups: worth about {worth}."

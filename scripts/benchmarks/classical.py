@@ -32,10 +32,8 @@ def seconds(method: str, frame: pd.DataFrame, **options: Any) -> float:
 
 def peer(method: str, data: Path, options: argparse.Namespace) -> str:
     if method in IN_PYTHON_MIRT and options.mirt_python:
-        name, words = (
-            "Python mirt",
-            (options.mirt_python, measure.PEERS / "python_mirt_classical.py", data, method),
-        )
+        name = "Python mirt"
+        words = (options.mirt_python, measure.PEERS / "python_mirt_classical.py", data, method)
     elif method == "logistic" and options.rscript:
         name, words = "R glm", (options.rscript, measure.PEERS / "r_classical.R", data)
     else:

@@ -25,21 +25,8 @@ from benchmarks import measure
 SIZES = {"small": (200, 10), "usual": (1000, 20), "large": (10_000, 20)}
 """Persons in each of two groups, and items."""
 SEED = 4099
-FAMILIES = [
-    "rasch",
-    "1pl",
-    "2pl",
-    "3pl",
-    "4pl",
-    "graded",
-    "pcm",
-    "gpcm",
-    "rsm",
-    "nominal",
-    "spline",
-    "continuous",
-]
 IN_PYTHON_MIRT = {"1pl": "1PL", "2pl": "2PL", "3pl": "3PL", "graded": "GRM", "gpcm": "GPCM"}
+FAMILIES = "rasch 1pl 2pl 3pl 4pl graded pcm gpcm rsm nominal spline continuous".split()  # noqa: SIM905
 FITS: dict[str, dict[str, Any]] = {name: {"family": name} for name in FAMILIES} | {
     "probit": {"link": "probit"},
     "groups": {"group": "region"},

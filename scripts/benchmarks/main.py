@@ -71,10 +71,10 @@ def time_bayesdif(data: Path, spec: dict[str, Any], runs: int) -> None:
 def time_job(data: Path, options: argparse.Namespace) -> None:
     time_bayesdif(data, {"group": "group"}, options.runs)
     if options.mirt_python:
-        show_call(
-            "Python mirt, likelihood ratio",
-            measure.command(options.mirt_python, measure.PEERS / "python_mirt.py", data),
-        )
+        peer = options.mirt_python, measure.PEERS / "python_mirt.py", data
+        figures = median(options.runs, lambda: measure.command(*peer))
+        show_call("Python mirt, likelihood ratio", figures)
+        show_process("The same, whole process", figures)
     if options.rscript:
         show_process(
             "R mirt, likelihood ratio",

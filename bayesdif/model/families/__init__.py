@@ -1,23 +1,17 @@
-"""Item families by the names that users give them."""
+"""Item families by the names that users give them. Each module here lists its own."""
+
+import importlib
+import pkgutil
 
 import numpy as np
 
-from bayesdif.model.families import asymptotes, continuous, graded, nominal, partial_credit, spline
+from bayesdif.model.families import continuous
 from bayesdif.model.families.base import Family
 
 FAMILIES: dict[str, Family] = {
-    "rasch": graded.RASCH,
-    "1pl": graded.ONE_PL,
-    "2pl": graded.TWO_PL,
-    "3pl": asymptotes.THREE_PL,
-    "4pl": asymptotes.FOUR_PL,
-    "graded": graded.GRADED,
-    "pcm": partial_credit.PARTIAL_CREDIT,
-    "gpcm": partial_credit.GENERALIZED,
-    "rsm": partial_credit.RATING_SCALE,
-    "nominal": nominal.NOMINAL,
-    "spline": spline.SPLINE,
-    "continuous": continuous.CONTINUOUS,
+    name: family
+    for module in pkgutil.iter_modules(__path__, f"{__name__}.")
+    for name, family in getattr(importlib.import_module(module.name), "FAMILIES", {}).items()
 }
 
 

@@ -28,6 +28,7 @@ def _start(proportions: np.ndarray, shapes: list[float]) -> tuple[np.ndarray, np
 
 
 THREE_PL = Family(
+    "three-parameter",
     log_probabilities,
     lambda k: ("guessing",),
     lambda proportions: _start(proportions, [-1.5]),
@@ -36,6 +37,8 @@ THREE_PL = Family(
 )
 FOUR_PL = replace(
     THREE_PL,
+    title="four-parameter",
     shape_roles=lambda k: ("guessing", "ceiling"),
     start=lambda proportions: _start(proportions, [-1.5, 2.75]),
 )
+FAMILIES = {"3pl": THREE_PL, "4pl": FOUR_PL}

@@ -41,6 +41,8 @@ def centred_steps(gaps: Array) -> Array:
 class Family:
     """An item response function and its parameters. `k` is the number of categories."""
 
+    title: str
+    """Its name in a paper."""
     log_probabilities: Callable[[Array, Array, Link], Array]
     """Predictors (..., item, predictor, node) and shapes (..., item, shape) to
     (..., item, category, node)."""

@@ -27,9 +27,11 @@ def moments(coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 CONTINUOUS = Family(
+    "linear factor",
     log_density_coefficients,
     lambda k: ("log_residual",),
     lambda proportions: (np.zeros(1), np.array([-0.25])),
     lambda shapes: 0 * shapes,
     continuous=True,
 )
+FAMILIES = {"continuous": CONTINUOUS}

@@ -66,7 +66,15 @@ def start(proportions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return intercepts.mean(keepdims=True), np.log(-np.diff(intercepts))
 
 
-GRADED = Family(log_probabilities, lambda k: ("log_gap",) * (k - 2), start, offsets, of_answers)
-TWO_PL = replace(GRADED, binary=True, of_answers=None)
-ONE_PL = replace(TWO_PL, slopes="common")
-RASCH = replace(TWO_PL, slopes="unit")
+GRADED = Family(
+    "graded response",
+    log_probabilities,
+    lambda k: ("log_gap",) * (k - 2),
+    start,
+    offsets,
+    of_answers,
+)
+TWO_PL = replace(GRADED, title="two-parameter", binary=True, of_answers=None)
+ONE_PL = replace(TWO_PL, title="one-parameter", slopes="common")
+RASCH = replace(TWO_PL, title="Rasch", slopes="unit")
+FAMILIES = {"rasch": RASCH, "1pl": ONE_PL, "2pl": TWO_PL, "graded": GRADED}

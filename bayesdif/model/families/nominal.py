@@ -9,6 +9,7 @@ from bayesdif.model.families.base import Family
 from bayesdif.model.families.partial_credit import from_step_logits
 
 NOMINAL = Family(
+    "nominal response",
     lambda predictors, shapes, link: from_step_logits(predictors),
     lambda k: (),
     lambda proportions: (np.diff(np.log(proportions)), np.zeros(0)),
@@ -17,3 +18,4 @@ NOMINAL = Family(
     steps="adjacent",
     logit_only=True,
 )
+FAMILIES = {"nominal": NOMINAL}

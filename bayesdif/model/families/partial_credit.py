@@ -29,6 +29,7 @@ def start(proportions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 GENERALIZED = Family(
+    "generalized partial credit",
     log_probabilities,
     lambda k: ("gap",) * (k - 2),
     start,
@@ -36,5 +37,6 @@ GENERALIZED = Family(
     steps="adjacent",
     logit_only=True,
 )
-PARTIAL_CREDIT = replace(GENERALIZED, slopes="unit")
-RATING_SCALE = replace(PARTIAL_CREDIT, shared_shape=True)
+PARTIAL_CREDIT = replace(GENERALIZED, title="partial credit", slopes="unit")
+RATING_SCALE = replace(PARTIAL_CREDIT, title="rating scale", shared_shape=True)
+FAMILIES = {"pcm": PARTIAL_CREDIT, "gpcm": GENERALIZED, "rsm": RATING_SCALE}

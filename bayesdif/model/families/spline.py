@@ -36,8 +36,10 @@ def start(proportions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 SPLINE = Family(
+    "monotone spline",
     log_probabilities,
     lambda k: ("bend",) * BENDS + ("log_gap",) * (k - 2),
     start,
     lambda shapes: graded.offsets(shapes[..., BENDS:]),
 )
+FAMILIES = {"spline": SPLINE}
