@@ -182,7 +182,7 @@ def test_an_inconsistent_long_table_is_refused(frame, message):
         ({"items": "I01"}, "Fewer than two items"),
         ({"items": ["I01", "group"]}, "another role"),
         ({"reference": "Men"}, "choices are: Female, Male"),
-        ({"family": "2PLL"}, "Choose from rasch"),
+        ({"family": "2PLL"}, "Choose from 1pl, 2pl"),
         ({"anchors": "I9"}, "No item matches 'I9'"),
         ({"priors": {"slop": (1, 1)}}, "Try: slope"),
         ({"priors": {"slope": (1, -1)}}, "priors.slope.sd"),

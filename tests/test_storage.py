@@ -58,6 +58,17 @@ def test_format_1_still_opens():
     assert fit.audit.groups == ("G1", "G2", "G3") and np.isfinite(fit.scores()["eap"]).all()
 
 
+def test_format_2_still_opens():
+    """Likewise. Its base group is the second of two that are equally large."""
+    with pytest.warns(bd.ConvergenceWarning):
+        fit = bd.load(ROOT / "tests" / "format_2.nc")
+    # What release 0.2.0 gave: from the stored draws, and through the rebuilt model.
+    stored = [-0.210398, -0.165371, 0.317182, 0.090098]
+    rebuilt = [-0.103594, 0.032258, -0.335698, -0.078367]
+    np.testing.assert_allclose(fit.dif()["effect"], stored, atol=1e-6)
+    np.testing.assert_allclose(fit.dif(versus="G2")["effect"], rebuilt, atol=1e-6)
+
+
 def test_a_failed_save_leaves_the_earlier_file(planted_fit, tmp_path, monkeypatch):
     def fill_the_disk(self, path, **options):
         path.write_bytes(b"half")

@@ -8,11 +8,10 @@ import numpy as np
 from bayesdif.model.families import continuous
 from bayesdif.model.families.base import Family
 
-FAMILIES: dict[str, Family] = {
-    name: family
-    for module in pkgutil.iter_modules(__path__, f"{__name__}.")
-    for name, family in getattr(importlib.import_module(module.name), "FAMILIES", {}).items()
-}
+_MODULES = (importlib.import_module(m.name) for m in pkgutil.iter_modules(__path__, f"{__name__}."))
+FAMILIES: dict[str, Family] = dict(
+    sorted(pair for module in _MODULES for pair in getattr(module, "FAMILIES", {}).items())
+)
 
 
 def draw_answers(family: Family, table: np.ndarray, generator: np.random.Generator) -> np.ndarray:
