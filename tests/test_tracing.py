@@ -34,6 +34,8 @@ def test_a_trace_is_reused_for_the_same_shapes_and_source_only(call, monkeypatch
     assert [call(), call(), call(3), call()] == [1, 1, 2, 2]
     monkeypatch.setattr(jax, "__version__", "later")
     assert call() == 3
+    monkeypatch.setattr(tracing, "_SOURCE", tracing._SOURCE[1:])
+    assert call() == 4
 
 
 def test_a_damaged_trace_is_made_again(call, tmp_path):

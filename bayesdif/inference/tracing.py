@@ -36,7 +36,8 @@ def _flat(function: Callable[..., Any], layout: Any, types: tuple[Any, ...]) -> 
     folder = jax.config.values["jax_compilation_cache_dir"]
     if not (folder and jax.config.values["jax_enable_compilation_cache"] and Path(folder).is_dir()):
         return code
-    key = _source(), function.__qualname__, layout, types
+    versions = jax.__version__, np.__version__, importlib.metadata.version("numpyro")
+    key = _SOURCE, versions, function.__qualname__, layout, types
     path = Path(folder, "bayesdif", hashlib.sha256(repr(key).encode()).hexdigest())
     with suppress(OSError):
         check, _, body = path.read_bytes().partition(b"\n")
@@ -54,11 +55,9 @@ def _digest(content: bytes) -> bytes:
     return hashlib.sha256(content).hexdigest().encode()
 
 
-def _source() -> Any:
-    """All that decides a trace, beside its arguments."""
-    package = Path(__file__).parents[1]
-    files = sorted(
-        path for part in ("model", "inference") for path in (package / part).rglob("*.py")
-    )
-    versions = jax.__version__, np.__version__, importlib.metadata.version("numpyro")
-    return versions, _digest(b"".join(path.read_bytes() for path in files))
+# Read on import: after an upgrade, a running process would file its old code under the new source.
+_SOURCE = [
+    _digest(path.read_bytes())
+    for part in ("model", "inference")
+    for path in sorted((Path(__file__).parents[1] / part).rglob("*.py"))
+]
