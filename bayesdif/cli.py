@@ -1,6 +1,7 @@
 """The command line. It passes its flags to the same spec as Python and TOML do."""
 
 import gc
+import importlib.metadata
 import io
 import signal
 import sys
@@ -215,11 +216,20 @@ def simulate(
     print(f"Wrote {len(frame):,} persons to {out}. Fit them with {flags}")
 
 
+def _hide_dask() -> None:
+    """Up to 2026.9, xarray imports Dask only to ask whether its arrays are Dask's.
+
+    Later ones look in `sys.modules`, where they would take these entries for the real thing.
+    """
+    release = tuple(map(int, importlib.metadata.version("xarray").split(".")[:2]))
+    if release <= (2026, 9) and "xarray" not in sys.modules:
+        sys.modules.update(dict.fromkeys(("dask", "distributed"), None))  # pyright: ignore
+
+
 def main() -> None:
     """Run the command line. A user's mistake is a message, not a traceback."""
-    if sys.argv[1:2] == ["fit"] and "xarray" not in sys.modules:
-        # xarray would import these only to ask whether its arrays are theirs.
-        sys.modules.update(dict.fromkeys(("dask", "distributed"), None))  # pyright: ignore
+    if sys.argv[1:2] == ["fit"]:
+        _hide_dask()
     gc.set_threshold(2_000_000)  # Importing and tracing make many objects, and little garbage.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # For labels that a console cannot show.
