@@ -2,9 +2,9 @@
 
 import os
 import secrets
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
 
@@ -28,8 +28,9 @@ from bayesdif.model.spec import Spec
 from bayesdif.present.progress import progress_bar
 from bayesdif.result import Fit, announced
 
-Program = Callable[[Any], Any]
-"""It takes a `Likelihood`."""
+if TYPE_CHECKING:
+    from bayesdif.model.own import Program
+
 Names = Label | Sequence[Label]
 Codes = Names | Mapping[Any, Names]
 
@@ -71,7 +72,7 @@ def fit(
     dmacs_bounds: tuple[float, float] | None = None,
     certainty: float | None = None,
     sampler: Literal["tuned", "nuts"] | None = None,
-    program: Program | None = None,
+    program: "Program | None" = None,
     device: Literal["auto", "cpu", "gpu"] | None = None,
     chains: int | None = None,
     min_ess: int | None = None,
@@ -149,7 +150,7 @@ def audit(
 
 
 def fit_responses(
-    responses: Responses, spec: Spec, progress: bool, program: Program | None = None
+    responses: Responses, spec: Spec, progress: bool, program: "Program | None" = None
 ) -> Fit:
     """Fit responses that have been read already."""
     if program is not None:

@@ -43,7 +43,7 @@ def assess(
     parts = in_threads(lambda job: _judged(flat[job[0]][..., job[1] : job[1] + _AT_ONCE]), jobs)
     judged = {
         name: np.hstack([part for job, part in zip(jobs, parts, strict=True) if job[0] == name])
-        for name, _ in jobs
+        for name in dict(jobs)
     }
     rhat, worst = max((own[0].max(), name) for name, own in judged.items())
     ess = min(own[1].min() for own in judged.values())

@@ -177,8 +177,8 @@ def _accept_blocks(
     accepted = plan.log_uniform[1] < log_ratio
     side, spike, mixed = _mix_blocks(accepted, new.choice, old.choice)
     factor = target.factor(side, spike, mixed.blocks)
-    (outer, kept) = expansion.split(old.point.position)
-    (_, moved) = expansion.split(new.point.position)
+    outer, kept = expansion.split(old.point.position)
+    moved = expansion.split(new.point.position)[1]
     position = jnp.concatenate([outer, _where(accepted, moved, kept).ravel()])
     both = ((at.point.log_likelihood, at.point.gradient) for at in (new, old))
     point = target.point(
