@@ -175,8 +175,11 @@ def test_relinking_is_the_same_as_moving_the_focal_mean(planted_fit):
         trait = mean[1] + sd[1] * z
         focal = slope[1] * trait + intercept[1]
         reference = slope[0] * (trait + SHIFTS[k]) + intercept[0]
-        np.testing.assert_allclose(found.effect[0, k], (focal - reference).mean((0, 1)), atol=0.005)
-        p_dif = (((focal - reference) ** 2).mean(axis=0) > 0.426**2).mean(axis=0)
+        apart, gap = focal - reference, special.expit(focal) - special.expit(reference)
+        information = (gap / apart).sum(axis=0)
+        effect = (gap.sum(axis=0) / information).mean(axis=0)
+        np.testing.assert_allclose(found.effect[0, k], effect, atol=0.005)
+        p_dif = ((gap * apart).sum(axis=0) / information > 0.426**2).mean(axis=0)
         assert (found.flagged[0, k] == (p_dif > 0.5))[abs(p_dif - 0.5) > 0.05].all()
         points = (special.expit(focal) - special.expit(reference)).mean(axis=(0, 1)).sum()
         assert found.signed[0, k] == pytest.approx(points, abs=0.01)

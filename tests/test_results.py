@@ -74,14 +74,19 @@ def test_effects_follow_their_definitions(link, cdf):
     def points(eta):
         return (cdf(eta[0]) - cdf(eta[1])).sum(axis=-1)
 
+    def weighted(item, power):
+        def information(eta):
+            sides = special.logit(cdf(eta[:, item]).clip(1e-15, 1 - 1e-15))
+            way = special.expit(sides[1] + np.linspace(0.01, 0.99, 50)[:, None] * odds(eta)[item])
+            return (way * (1 - way)).mean(axis=0)
+
+        total = average(lambda eta: information(eta).sum())
+        return average(lambda eta: information(eta) @ odds(eta)[item] ** power) / total
+
     assert (reference["mean"], reference["sd"]) == (0, pytest.approx(1))
     for i in range(5):
-        assert focal["effect"][i] == pytest.approx(
-            average(lambda eta, i=i: odds(eta)[i].mean()), abs=1e-3
-        )
-        assert focal["size"][i] ** 2 == pytest.approx(
-            average(lambda eta, i=i: (odds(eta)[i] ** 2).mean()), rel=0.01
-        )
+        assert focal["effect"][i] == pytest.approx(weighted(i, 1), abs=1e-3)
+        assert focal["size"][i] ** 2 == pytest.approx(weighted(i, 2), rel=0.01)
         assert focal["points"][i] == pytest.approx(
             average(lambda eta, i=i: points(eta)[i]), abs=1e-4
         )

@@ -223,14 +223,15 @@ def test_effects_over_several_traits_match_a_large_random_sample(traits):
     focal = baseline + generator.normal(0, 0.3, size)
     latent = Latent.standard_normal(traits)
     found, z = (
-        item_effects(model.items, focal, baseline, latent),
+        item_effects(model.items, focal, baseline, latent, "information"),
         generator.normal(size=(400_000, traits)),
     )
     logits = [z @ model.items.slopes(side) + side[-3 * traits :] for side in (focal, baseline)]
     gap = expit(logits[0]) - expit(logits[1])
-    np.testing.assert_allclose(
-        found.size, np.sqrt((np.subtract(*logits) ** 2).mean(axis=0)), rtol=0.005
-    )
+    apart = np.subtract(*logits)
+    size = np.sqrt((gap * apart).sum(axis=0) / (gap / apart).sum(axis=0))
+    np.testing.assert_allclose(found.size, size, atol=0.04)
+    assert np.median(np.abs(found.size / size - 1)) < 0.01
     np.testing.assert_allclose(found.points, gap.mean(axis=0), atol=0.004)
     unsigned = total_effects(found.score_curve, np.ones(3 * traits, dtype=bool), latent)[1]
     assert unsigned == pytest.approx(np.abs(gap.sum(axis=1)).mean(), rel=0.05)

@@ -80,8 +80,8 @@ class Fit(Fitted):
     def dif(self, versus: Label | None = None) -> pd.DataFrame:
         """A row per item and focal group or covariate term.
 
-        `effect` is the difference in log-odds at equal trait, averaged over the focal trait
-        distribution; `size` is its root mean square; `points` is the difference in expected
+        `effect` is the difference in log-odds at equal trait, averaged over where the focal group
+        answers; `size` is its root mean square; `points` is the difference in expected
         score. `p_dif` is the probability that `size` is past the negligible bound.
 
         `versus` compares the other groups with any one group, or with "shared".

@@ -43,10 +43,10 @@ def simulate(
         n: Persons in each of two groups, a size for each group, or {label: size}.
         items: How many. By default 20, or as many as `slopes` has.
         dif: What is added to the items' predictor at the focal mean; positive favours the focal
-            group. For logit binary and graded items this is `effect`. One value for all items,
-            values for the first few, or {item or glob: value}; a value may be a list, with one
-            for each focal group. By default the first fifth of the items have -0.7,
-            unless `slopes` is given.
+            group. For logit binary and graded items without `slope_dif`, this is `effect`.
+            One value for all items, values for the first few, or {item or glob: value}; a value
+            may be a list, with one for each focal group. By default the first fifth of the items
+            have -0.7, unless `slopes` is given.
         slope_dif: Likewise what is added to the slopes, per SD of the first focal trait.
         slopes: One for each item, or {trait: such a list}, in the link's own metric. By default
             there is one trait, and its slopes are drawn at random.

@@ -21,6 +21,7 @@ from bayesdif.model.priors import Priors
 DIFFERENCES = ("shift", "slope", *SHAPE_DIFFERENCES)
 _BY_DEFAULT = ("shift", "slope", *(k for k, each in SHAPE_DIFFERENCES.items() if each.by_default))
 ETS_BOUNDS = (0.426, 0.638)
+Weighting = Literal["information", "equal"]
 
 
 def _as_features(value: Any) -> Any:
@@ -76,6 +77,11 @@ class Spec(FactorOptions, ItemOptions):
         default=Priors(),
         description="Replacements for parts of bayesdif.Priors, such as slope or "
         "shift_difference's slab.",
+    )
+    weighting: Weighting = Field(
+        default="information",
+        description="How effect and size average over the focal group's trait and an item's "
+        'splits: by "information", which is where persons answer, or with "equal" weight.',
     )
     bounds: tuple[float, float] = Field(
         default=ETS_BOUNDS, description="Where moderate and large DIF begin, in log-odds."

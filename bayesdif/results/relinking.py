@@ -52,7 +52,7 @@ def relink(posterior: Posterior) -> Relinked:
             SHIFTS[:, None] * direction[row],
             traits,
         )
-        central = item_effects(items, focal[row], moved, latent[row])
+        central = item_effects(items, focal[row], moved, latent[row], model.spec.weighting)
         change, growth, points = (
             each - each[AS_FITTED] for each in (central.effect, central.size**2, central.points)
         )

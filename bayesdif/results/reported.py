@@ -38,7 +38,7 @@ def effects_of(
 ) -> Variables:
     """Item effects (draw, contrast, item) and the bundle's total effects (draw, contrast)."""
     sides = both_sides(model, position, pairs)
-    effects = item_effects(model.items, *sides)
+    effects = item_effects(model.items, *sides, model.spec.weighting)
     signed, unsigned = total_effects(effects.score_curve, bundle, sides.latent)
     by_item = {"effect": effects.effect, "size": effects.size, "points": effects.points}
     by_item = {name: np.where(pairs.given, values, np.nan) for name, values in by_item.items()}

@@ -54,11 +54,11 @@ def at_equal_target(
     baseline = curves(other.parameters, other.latent)
     over = Latent.standard_normal(1).on_grid(ALONG)
     fair = curves(on_traits_of(focal, other, items.predictors), focal.latent)
-    explained = table_effects(items, fair, baseline, over)
+    explained = table_effects(items, fair, baseline, over, model.spec.weighting)
     if model.anchors.all():
         return explained, explained
     own = curves(both_sides(model, position, pairs).focal, focal.latent)
-    return table_effects(items, own, baseline, over), explained
+    return table_effects(items, own, baseline, over, model.spec.weighting), explained
 
 
 def _given(

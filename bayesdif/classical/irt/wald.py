@@ -83,7 +83,8 @@ def effect_columns(
             latent[focal, :1],
             latent[focal, 1:, None],
         )
-        found = item_effects(items, sides[0], sides[1], Latent.standard_normal(1))._asdict()
+        normal = Latent.standard_normal(1)
+        found = item_effects(items, sides[0], sides[1], normal, model.spec.weighting)._asdict()
         columns |= {
             name: np.where(unknown, np.nan, found[name]) for name in ("effect", "size", "points")
         }

@@ -177,7 +177,8 @@ def of_covariate(
     one, effects = source.only([row]), []
     for step in steps:
         there = one._replace(focal=one.baseline + step * (one.focal - one.baseline))
-        effects.append(item_effects(model.items, *both_sides(model, source.thinned, there)).effect)
+        sides = both_sides(model, source.thinned, there)
+        effects.append(item_effects(model.items, *sides, model.spec.weighting).effect)
     effect, flagged = np.concatenate(effects, axis=1), source.by_item("flagged")[row]
     bands = (Band.of(mean + sd * steps, effect[..., i]) for i in items)
     return [

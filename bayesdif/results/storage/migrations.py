@@ -29,7 +29,7 @@ def to_format_3(path: Path) -> Contents:
     contents = _read_with_xarray(path)
     if contents.attributes["bayesdif_format"] == 1:
         contents = _from_1_to_2(contents)
-    return _from_2_to_3(contents)
+    return _from_2_to_3(_with_earlier_defaults(contents))
 
 
 def _read_with_xarray(path: Path) -> Contents:
@@ -59,6 +59,12 @@ def _from_1_to_2(contents: Contents) -> Contents:
             prior["lean"] = 0
     changed = {"responses": json.dumps(described), "spec": json.dumps(spec)}
     return contents._replace(attributes=contents.attributes | changed)
+
+
+def _with_earlier_defaults(contents: Contents) -> Contents:
+    """The options that these formats lack, at the values that say what their releases did."""
+    spec = json.loads(contents.attributes["spec"]) | {"weighting": "equal"}
+    return contents._replace(attributes=contents.attributes | {"spec": json.dumps(spec)})
 
 
 def _from_2_to_3(contents: Contents) -> Contents:

@@ -85,13 +85,12 @@ def steps_table(model: Model, pairs: Contrasts, position: np.ndarray) -> pd.Data
     for batch in items.batches:
 
         def work(piece: np.ndarray, batch: ItemBatch = batch) -> Variables:
-            effect, size = step_effects(items, batch, *both_sides(model, piece, pairs))
-            return {"effect": effect, "size": size}
+            sides = both_sides(model, piece, pairs)
+            return step_effects(items, batch, *sides, model.spec.weighting)._asdict()
 
         draws = in_pieces(work, position, curve_size(model, pairs))
         steps = draws["effect"].shape[-1]
         p_dif = (draws["size"] > item_bounds(model)[0, batch.items, None]).mean(axis=0)
-        apart = draws["effect"] - draws["effect"].mean(axis=-1, keepdims=True)
         codes = [
             np.add(items.points[i] or np.nan, model.responses.lowest[i]).ravel()[-steps:]
             for i in batch.items
@@ -106,7 +105,7 @@ def steps_table(model: Model, pairs: Contrasts, position: np.ndarray) -> pd.Data
             **interval("effect", draws["effect"]),
             "p_dif": p_dif,
             "flagged": p_dif > 0.5,
-            **interval("beyond_shift", apart),
+            **interval("beyond_shift", draws["beyond_shift"]),
         }
         parts.append(table(columns))
     rows = pd.concat(parts).sort_values(["contrast", "position"], kind="stable")
