@@ -1,0 +1,1 @@
+"""What the studies of accuracy, of departures and of real data share."""
