@@ -5,9 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from bayesdif.checks.dependence import dependent_sets
 from bayesdif.effects.decisions import NOT_GIVEN, hangs_on_linking
 from bayesdif.inference.diagnostics import Convergence
 from bayesdif.model.build import Model
+from bayesdif.present.text.misfit import Misfit, misfits
 from bayesdif.results.posterior import Posterior
 from bayesdif.results.tables.fit_tables import Tables
 from bayesdif.results.tables.one_trait import item_bounds
@@ -26,6 +28,7 @@ class Findings(NamedTuple):
     loadings: pd.DataFrame | None
     hangs_on_linking: np.ndarray
     """(contrast,)."""
+    misfits: list[Misfit]
 
     @classmethod
     def of(cls, tables: Tables) -> "Findings":
@@ -42,6 +45,7 @@ class Findings(NamedTuple):
             explained=tables.explained() if model.factors.has_target else None,
             loadings=tables.loadings() if model.factors.searched else None,
             hangs_on_linking=hangs_on_linking(effect, size, posterior.contrasts.given),
+            misfits=misfits(model, dependent_sets(model, posterior.positions)),
         )
 
     @property

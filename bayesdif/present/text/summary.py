@@ -40,6 +40,7 @@ def as_text(findings: Findings) -> str:
     notes = [wrapped(f"- {note}", "  ") for note in data_notes(findings.model)]
     parts = [
         *map(wrapped, _paragraphs(findings)),
+        *(part for each in findings.misfits for part in (wrapped(each.text), each.call)),
         "\n".join(notes),
         caption,
         table.to_string(index=False),
@@ -49,8 +50,10 @@ def as_text(findings: Findings) -> str:
 
 def as_html(findings: Findings) -> str:
     caption, table = _table(findings)
+    tagged = [("p", text) for text in _paragraphs(findings)]
+    tagged += [part for each in findings.misfits for part in (("p", each.text), ("pre", each.call))]
     paragraphs = "".join(
-        f"<p>{html.escape(text)}</p>" for text in (*_paragraphs(findings), caption) if text
+        f"<{tag}>{html.escape(text)}</{tag}>" for tag, text in (*tagged, ("p", caption)) if text
     )
     notes = "".join(f"<li>{html.escape(note)}</li>" for note in data_notes(findings.model))
     # The classes keep notebooks from reading a $ in a label as mathematics.

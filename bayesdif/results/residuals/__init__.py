@@ -1,0 +1,1 @@
+"""What the responses say that the fitted model does not: score tests at the posterior mean."""
