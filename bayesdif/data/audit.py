@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from bayesdif.data.keying.rivals import CLEAR, keyings
 from bayesdif.data.labels import Label
 from bayesdif.data.responses import Responses
 from bayesdif.errors import DataError, counted, listing
@@ -27,8 +28,7 @@ def observations(responses: Responses) -> Iterator[str]:
     if gapped:
         yield f"Nobody chose a middle category of {listing(gapped)}; the others keep their scores."
     yield from _group_by_group(responses)
-    correlation = item_rest_correlations(responses)
-    negative = correlation * np.sqrt(responses.answered.sum(axis=0)) < -2.33
+    negative = keyings(responses)[0].z < -CLEAR
     if negative.any():
         yield (
             f"Reverse-keyed? {listing(items[i] for i in np.flatnonzero(negative))}: negatively "
@@ -63,47 +63,6 @@ def _group_by_group(responses: Responses) -> Iterator[str]:
     ):
         if found:
             yield sentence.format(listing(found))
-
-
-def _normalized(responses: Responses) -> tuple[np.ndarray, np.ndarray]:
-    """(item, person): centred within groups, 0 where missing, of length 1; and what is missing.
-
-    The persons are sorted by group, so that each group is a slice.
-    """
-    centred = responses.values.T.take(np.concatenate(responses.members), axis=1)
-    absent, ends = np.isnan(centred), np.cumsum(responses.sizes)[:-1]
-    for own, gaps, answered in zip(
-        np.split(centred, ends, axis=1),
-        np.split(absent, ends, axis=1),
-        responses.answered,
-        strict=True,
-    ):
-        own[gaps] = 0
-        own -= (own.sum(axis=1, dtype=float) / np.maximum(answered, 1)).astype(own.dtype)[:, None]
-        own[gaps] = 0
-    centred /= np.maximum(np.sqrt(np.vecdot(centred, centred)), 1e-12)[:, None]
-    return centred, absent
-
-
-def within_group_correlations(responses: Responses) -> np.ndarray:
-    """(item, item). Missing responses shrink them."""
-    centred = _normalized(responses)[0]
-    return (centred @ centred.T).astype(float)
-
-
-def item_rest_correlations(responses: Responses) -> np.ndarray:
-    """(item,): the within-group correlation with the other items, most of them keyed positive."""
-    centred, absent = _normalized(responses)
-    product = (centred @ centred.T).astype(float)
-    np.fill_diagonal(product, 0)
-    keying = np.sign(np.linalg.eigh(product)[1][:, -1])
-    if (keying.sum(), keying[0]) < (0, 0):
-        keying = -keying
-    weights = keying * np.sqrt(responses.answered.sum(axis=0))
-    total, shared = weights.astype(centred.dtype) @ centred, product @ weights
-    # The rest's sum of squares, over the persons who answered the item.
-    squares = np.vecdot(total, total) - (absent @ total**2 if absent.any() else 0)
-    return shared / np.sqrt(np.maximum(squares - 2 * weights * shared - weights**2, 1e-6))
 
 
 def require_anchors(responses: Responses, anchors: np.ndarray) -> None:

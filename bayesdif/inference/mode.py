@@ -10,7 +10,7 @@ from bayesdif.inference.integration.integrator import Curvature, Integrator
 from bayesdif.inference.laplace import Expansion, expand, factorize
 from bayesdif.inference.newton import halve_step, shortened
 from bayesdif.inference.prior import Prior, read_prior
-from bayesdif.inference.start import rough_position
+from bayesdif.inference.start import rival_starts
 from bayesdif.model.build import Model
 from bayesdif.model.parameters.rows import NONE, where
 
@@ -61,15 +61,27 @@ class _Height(NamedTuple):
 
 def find_mode(model: Model) -> tuple[Mode, Expansion]:
     """The mode, with an integrator that is verified there, and the expansion around it."""
-    position = rough_position(model)
+    position, *rivals = rival_starts(model)
     integrator = for_likelihood(model, model.equations.cells(position))
     mode = Mode(integrator, read_prior(model.table), position)
     while True:
-        mode, expansion = _climb_upright(mode)
+        mode, expansion = _highest(mode, rivals)
+        rivals = []
         integrator, sufficed = mode.integrator.verified(mode.cells)
         mode = mode._replace(integrator=integrator)
         if sufficed:
             return mode, expansion
+
+
+def _highest(mode: Mode, rivals: list[np.ndarray]) -> tuple[Mode, Expansion]:
+    """Climb from rival starts too. No chain would leave a lower mode, and all would agree."""
+    found = _climb_upright(mode)
+    for position in rivals:
+        rival = _climb_upright(mode._replace(position=position))
+        # A climb stops a little short, so that a small gain is no other mode.
+        if rival[0].log_posterior() > found[0].log_posterior() + 1:
+            found = rival
+    return found
 
 
 def _climb_upright(mode: Mode) -> tuple[Mode, Expansion]:

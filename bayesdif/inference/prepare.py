@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 
+from bayesdif.data.keying.rivals import keyed_both_ways
 from bayesdif.inference.laplace import Expansion
 from bayesdif.inference.mode import Mode, climb, find_mode
 from bayesdif.inference.survey import sandwich
@@ -20,7 +21,7 @@ def prepare(model: Model) -> tuple[Mode, Expansion]:
     """Find the items' keying, the grid and the mode, and adjust for the sampling design."""
     responses, spec = model.responses, model.spec
     cluster_counts(model)
-    if model.items.tied.size and (rough_loadings(responses, model.factors) < 0).any():
+    if model.items.tied.size and (doubted := rough_loadings(responses, model.factors) < 0).any():
         # A tied slope cannot turn for one item, so free slopes have to show which need to.
         families = dict.fromkeys(
             map(str, np.array(responses.items)[model.items.is_continuous]), "continuous"
@@ -28,7 +29,7 @@ def prepare(model: Model) -> tuple[Mode, Expansion]:
         free = build_model(
             responses, spec.model_copy(update={"family": families, "anchors": ("all",)})
         )
-        model = build_model(responses, spec, _keying(find_mode(free)[0]))
+        model = build_model(responses, spec, np.where(doubted, _keying(find_mode(free)[0]), 1))
     mode, expansion = find_mode(model)
     if spec.priors.slope == Priors().slope and (steepness := _typical_slope(mode)) > _STEEP:
         model = _with_wider_priors(model, steepness)
@@ -73,7 +74,8 @@ def _keying(mode: Mode) -> np.ndarray:
         return slopes
     slopes *= np.where(np.sign(slopes).sum(axis=1, keepdims=True) < 0, -1, 1)
     # A slope's standard error is about 2.5 / sqrt(responses).
-    keying = np.where(slopes * np.sqrt(model.responses.answered.sum(axis=0)) < -5, -1.0, 1.0)
+    z = slopes * np.sqrt(model.responses.answered.sum(axis=0)) / 2.5
+    keying = np.array([np.where(own < (0 if keyed_both_ways(own) else -2), -1.0, 1.0) for own in z])
     keying[:, items.tied] = model.keying[:, items.tied]
     if model.factors.searched:
         keying[1] = slopes[1] * np.sign((slopes[1] ** 3).sum())

@@ -3,15 +3,25 @@
 import numpy as np
 
 from bayesdif.model.build import Model
-from bayesdif.model.loadings import rough_loadings
+from bayesdif.model.loadings import RoughFit, rough_fits
 from bayesdif.model.parameters.rows import NONE, where
 from bayesdif.model.prior_forms import Normal
 
 
 def rough_position(model: Model) -> np.ndarray:
-    """Items from their proportions and item-rest correlations; groups alike."""
+    """The likeliest of `rival_starts`."""
+    return rival_starts(model)[0]
+
+
+def rival_starts(model: Model) -> list[np.ndarray]:
+    """Positions, the likeliest first. There are several only where the keying is in doubt."""
+    return [_position(model, rough) for rough in rough_fits(model.responses, model.factors)]
+
+
+def _position(model: Model, rough: RoughFit) -> np.ndarray:
+    """Items from their proportions and rough loadings; groups alike."""
     responses, items, table = model.responses, model.items, model.table
-    loading = rough_loadings(responses, model.factors).T
+    loading = rough.loadings.T
     parameters = np.zeros(len(items.roles))
     for batch in items.batches:
         slope = 1.7 * loading[batch.items]
@@ -24,6 +34,8 @@ def rough_position(model: Model) -> np.ndarray:
             counts = (responses.values[:, item] == np.arange(batch.categories)[:, None]).sum(axis=1)
             proportions = (counts + 0.5) / (counts + 0.5).sum()
             parameters[locations], parameters[shapes] = batch.family.start(proportions)
+        # Routing gives hard items to able persons, so that all proportions look alike.
+        parameters[batch.locations] -= np.vecdot(slope, rough.takers.T[batch.items])[:, None]
     position = np.zeros(table.layout.size)
     for rows in table.sites.values():
         if isinstance(rows.prior[0], Normal):

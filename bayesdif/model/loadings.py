@@ -1,15 +1,32 @@
-"""Rough loadings from the items' correlations: where the search for the mode starts."""
+"""Rough loadings of the items: where the search for the mode starts."""
+
+from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
 
-from bayesdif.data.audit import item_rest_correlations, within_group_correlations
+from bayesdif.data.keying.correlations import within_group_correlations
+from bayesdif.data.keying.rivals import keyings
 from bayesdif.data.responses import Responses
 from bayesdif.model.factors import Factors
 
 
+class RoughFit(NamedTuple):
+    """Arrays of (trait, item)."""
+
+    loadings: np.ndarray
+    """Standardized. Exploratory ones have the zeros that fix their rotation."""
+    takers: np.ndarray
+    """The mean trait of those who answered the item."""
+
+
 def rough_loadings(responses: Responses, factors: Factors) -> np.ndarray:
-    """(trait, item), standardized. Exploratory ones have the zeros that fix their rotation."""
+    """(trait, item): those of the likeliest of `rough_fits`."""
+    return rough_fits(responses, factors)[0].loadings
+
+
+def rough_fits(responses: Responses, factors: Factors) -> list[RoughFit]:
+    """The likeliest, and then one for each rival keying of a trait."""
     if factors.form == "exploratory" or factors.searched:
         axes = principal_axes(within_group_correlations(responses), len(factors.names))
         loadings = (
@@ -17,19 +34,25 @@ def rough_loadings(responses: Responses, factors: Factors) -> np.ndarray:
             if factors.searched
             else _echelon(axes)
         )
-    else:
-        loadings = np.zeros(factors.pattern.shape)
-        for k, own in enumerate(factors.pattern):
-            if k and factors.has_target:
-                loadings[k, own] = 0.4 * np.sign(loadings[0, own])
-                continue
-            correlation = item_rest_correlations(
-                responses if own.all() else responses.of_items(own)
-            )
-            turned = correlation * np.sqrt(responses.answered.sum(axis=0)[own]) < -1
-            loadings[k, own] = np.clip(1.2 * np.abs(correlation), 0.3, 0.8) * np.where(
-                turned, -1, 1
-            )
+        return [RoughFit(_admissible(loadings), np.zeros_like(loadings))]
+    keyed = factors.pattern[:1] if factors.has_target else factors.pattern
+    rivals = [keyings(responses if own.all() else responses.of_items(own)) for own in keyed]
+    likeliest = [each[0] for each in rivals]
+    choices = [likeliest]
+    # Beside a target, clusters of items have traits of their own.
+    for k, each in enumerate([] if factors.has_target else rivals):
+        choices += [[*likeliest[:k], rival, *likeliest[k + 1 :]] for rival in each[1:]]
+    fits = []
+    for choice in choices:
+        loadings, takers = np.zeros(factors.pattern.shape), np.zeros(factors.pattern.shape)
+        for k, (own, keying) in enumerate(zip(keyed, choice, strict=True)):
+            loadings[k, own], takers[k, own] = keying.loadings, keying.takers
+        loadings[len(keyed) :] = 0.4 * np.sign(loadings[0]) * factors.pattern[len(keyed) :]
+        fits.append(RoughFit(_admissible(loadings), takers))
+    return fits
+
+
+def _admissible(loadings: np.ndarray) -> np.ndarray:
     return loadings / np.maximum(np.linalg.norm(loadings, axis=0) / 0.8, 1)
 
 

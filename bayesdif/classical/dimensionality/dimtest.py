@@ -9,8 +9,8 @@ from scipy.special import ndtr
 from bayesdif.classical.complete_cases import complete_cases
 from bayesdif.classical.irt.calibration import CalibrationOptions, calibrated, model_of
 from bayesdif.classical.options import refuse_unused, require_choice
-from bayesdif.data.audit import within_group_correlations
 from bayesdif.data.intake import Table, read_responses
+from bayesdif.data.keying.correlations import within_group_correlations
 from bayesdif.data.labels import Label
 from bayesdif.data.responses import Responses
 from bayesdif.errors import DataError, listing

@@ -1,0 +1,1 @@
+"""Which items run against the others, before any model is built."""
