@@ -187,7 +187,7 @@ class DataOptions(Options):
     covariates: Names = Field(
         default=(),
         description="Further columns that act on the trait and on the items. C(name) marks "
-        "numbers as categories, and a*b adds an interaction.",
+        "numbers as categories, s(name) lets their effects bend, and a*b adds an interaction.",
     )
     weights: Name | None = Field(default=None, description="The column of sampling weights.")
     cluster: Name | None = Field(

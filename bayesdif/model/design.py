@@ -14,11 +14,11 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from bayesdif.data import limits
-from bayesdif.data.covariates import Covariate, parse_terms
+from bayesdif.data.covariates import Covariate, natural_spline, parse_terms, spline_knots
 from bayesdif.data.labels import Label
 from bayesdif.data.options import DataOptions
 from bayesdif.data.responses import Responses
-from bayesdif.errors import DataError, counted
+from bayesdif.errors import DataError, counted, listing
 from bayesdif.model.arrays import Array, Either
 
 _MOST_EXACT_VALUES = 100
@@ -36,6 +36,8 @@ class Term(NamedTuple):
     """(person,): centred."""
     concerns: np.ndarray
     """(person,): who is counted in its `n`."""
+    knots: tuple[float, ...] = ()
+    """Of a smooth covariate. Its terms compare each of the others with the middle one."""
 
 
 class CellDesign(NamedTuple):
@@ -111,6 +113,14 @@ class Design:
             return terms + groups
         return [group for group in groups if group != self.base] + terms
 
+    def terms_of(self, name: str) -> list[int]:
+        """The positions in `covariates` of a continuous covariate's own terms."""
+        return [
+            k
+            for k, term in enumerate(self.covariates)
+            if term.variable == name and (term.unit or term.knots)
+        ]
+
     def of_cells(self, frequency: np.ndarray) -> CellDesign:
         """`frequency` has each person's weight."""
         membership = self.unit == np.arange(max(self.blocks, 1))[:, None]
@@ -174,8 +184,15 @@ def _largest(responses: Responses) -> int:
 
 def covariate_terms(responses: Responses, spec: DataOptions, notes: list[str]) -> list[Term]:
     """Main effects, interactions, and a term for each pattern of missing values."""
-    wanted = parse_terms(spec.covariates)[0]
-    main = {each.name: _main_effects(each, responses, notes) for each in responses.covariates}
+    wanted, _, smooth = parse_terms(spec.covariates)
+    main = {
+        each.name: (_smooth_effects if each.name in smooth else _main_effects)(
+            each, responses, notes
+        )
+        for each in responses.covariates
+    }
+    if spec.group in smooth:
+        raise DataError(f"'{spec.group}' holds the groups, so it cannot be smooth. Drop the s().")
     terms = [term for effects in main.values() for term in effects]
     if interactions := [names for names in wanted if len(names) > 1]:
         if spec.group is not None:
@@ -205,27 +222,77 @@ def _main_effects(
 ) -> list[Term]:
     """Columns centred on the persons with a value, and 0 for those without."""
     name, known = covariate.name, ~np.isnan(covariate.values)
-    weights = responses.frequency * known
+    if not covariate.levels:
+        values, mean, sd = _standardized(covariate, responses, notes)
+        return [Term(name, name, f"{name}={mean:.4g}", f"+{sd:.4g} {name} (1 SD)", values, known)]
+    if reference is None:
+        reference = int(np.bincount(covariate.values[known].astype(int)).argmax())
+    versus = f"{name}={covariate.levels[reference]}"
+    members = {level: covariate.values == i for i, level in enumerate(covariate.levels)}
+    del members[covariate.levels[reference]]
+    return [
+        Term(name, f"{name}={level}", versus, "", _centred(own, known, responses), own)
+        for level, own in members.items()
+    ]
 
-    def centred(values: np.ndarray) -> np.ndarray:
-        return np.where(known, values - np.average(np.nan_to_num(values), weights=weights), 0)
 
-    if covariate.levels:
-        if reference is None:
-            reference = int(np.bincount(covariate.values[known].astype(int)).argmax())
-        versus = f"{name}={covariate.levels[reference]}"
-        members = {level: covariate.values == i for i, level in enumerate(covariate.levels)}
-        del members[covariate.levels[reference]]
-        return [Term(name, f"{name}={k}", versus, "", centred(m), m) for k, m in members.items()]
-    deviations = centred(covariate.values)
-    sd = float(np.sqrt(np.average(deviations**2, weights=weights)))
+def _smooth_effects(covariate: Covariate, responses: Responses, notes: list[str]) -> list[Term]:
+    """A natural spline, by its values at the knots. So its terms read as a category's do."""
+    name, known = covariate.name, ~np.isnan(covariate.values)
+    values, knots, decimals = covariate.values, np.zeros(0), 0
+    if not covariate.levels:
+        standard, mean, sd = _standardized(covariate, responses, notes)
+        values, decimals = mean + sd * standard, 2 - int(np.floor(np.log10(sd)))
+        knots = np.unique(spline_knots(values[known], responses.frequency[known]).round(decimals))
+    if len(knots) < 3:
+        raise DataError(
+            f"s({name}) needs numbers with three or more well separated values, and '{name}' has "
+            "categories or too few. Drop the s()."
+        )
+    places = [np.format_float_positional(k + 0.0, max(decimals, 0), trim="-") for k in knots]
+    middle, nearest = len(knots) // 2, np.abs(values[:, None] - knots).argmin(axis=1)
+    notes.append(
+        f"'{name}' acts through a natural spline with knots at {listing(places)}. Its terms "
+        f"compare persons at each of the other knots with those at {places[middle]}."
+    )
+    return [
+        Term(
+            variable=name,
+            label=f"{name}={places[k]}",
+            versus=f"{name}={places[middle]}",
+            unit="",
+            values=_centred(column, known, responses),
+            concerns=known & (nearest == k),
+            knots=tuple(knots),
+        )
+        for k, column in enumerate(natural_spline(knots, values).T)
+        if k != middle
+    ]
+
+
+def smooth_terms_at(term: Term, values: np.ndarray) -> np.ndarray:
+    """(value, term): all the terms of that term's covariate, against its middle knot."""
+    return np.delete(natural_spline(np.array(term.knots), values), len(term.knots) // 2, axis=1)
+
+
+def _centred(values: np.ndarray, known: np.ndarray, responses: Responses) -> np.ndarray:
+    mean = np.average(np.nan_to_num(values), weights=responses.frequency * known)
+    return np.where(known, values - mean, 0)
+
+
+def _standardized(
+    covariate: Covariate, responses: Responses, notes: list[str]
+) -> tuple[np.ndarray, float, float]:
+    """The values in SDs from the mean and 0 where missing, the mean, and the SD."""
+    name, known = covariate.name, ~np.isnan(covariate.values)
+    deviations = _centred(covariate.values, known, responses)
+    sd = float(np.sqrt(np.average(deviations**2, weights=responses.frequency * known)))
     values = deviations / sd
     if len(np.unique(values)) > _MOST_EXACT_VALUES:
         # Persons with equal values share one table of probabilities.
         values = np.round(values * _STEPS_PER_SD) / _STEPS_PER_SD
         notes.append(f"Rounded '{name}' to steps of {sd / _STEPS_PER_SD:.3g} (1/16 of its SD).")
-    mean = (covariate.values - deviations)[known][0]
-    return [Term(name, name, f"{name}={mean:.4g}", f"+{sd:.4g} {name} (1 SD)", values, known)]
+    return values, float((covariate.values - deviations)[known][0]), sd
 
 
 def _interaction(parts: tuple[Term, ...]) -> Term:

@@ -124,16 +124,20 @@ class Plots:
     def covariate(self, name: str | None = None, items: Any = None) -> Figure:
         """Each item's effect along a continuous covariate, by default the first.
 
-        Positive favours persons at that value over those at the mean. It covers the middle 95% of
-        the values, and holds the groups and the other covariates at their averages.
+        Positive favours persons at that value over those at the mean, or at a smooth term's middle
+        knot. It covers the middle 95% of the values, and holds the groups and the other covariates
+        at their averages.
         """
         known = {each.name: each for each in self._responses.covariates if not each.levels}
         if not (names := list(known)):
             raise DataError("This fit has no continuous covariate. Fit it with covariates=.")
         name = names[0 if name is None else find(name, names, "continuous covariate")]
         chosen, bound = np.flatnonzero(self._items(items)), one_trait.item_bounds(self._model)[0]
+        design = self._model.design
+        first = design.covariates[design.terms_of(name)[0]]
+        versus = first.versus if first.knots else "the mean"
         return curve_figures.multiples(
-            "DIF against persons at the mean, with 95% bands; flagged items in bold",
+            f"DIF against persons at {versus}, with 95% bands; flagged items in bold",
             panels.of_covariate(self._source, known[name], chosen, bound),
             [],
             name,

@@ -11,6 +11,7 @@ import pandas as pd
 from bayesdif.data.covariates import Covariate
 from bayesdif.effects.items import item_effects
 from bayesdif.model.build import Model
+from bayesdif.model.design import smooth_terms_at
 from bayesdif.model.parameters.equations import Standardized
 from bayesdif.present.plots.curve_figures import Panel
 from bayesdif.present.plots.score_curves import Band, observed_points, scores_along
@@ -163,26 +164,35 @@ def of_densities(source: FigureData, profiles: Sequence[int]) -> list[Panel]:
 def of_covariate(
     source: FigureData, covariate: Covariate, items: np.ndarray, bound: np.ndarray
 ) -> list[Panel]:
-    """Each item's effect over the middle 95% of a continuous covariate, against its mean."""
-    model, responses = source.model, source.model.responses
-    terms = [term.label for term in model.design.covariates]
-    row = len(source.pairs.profiles) - len(terms) + terms.index(covariate.name)
+    """Each item's effect over the middle 95% of a continuous covariate, against its mean.
+
+    A smooth one is set against its middle knot, as in the tables.
+    """
+    model, responses, pairs = source.model, source.model.responses, source.pairs
+    terms, own = model.design.covariates, model.design.terms_of(covariate.name)
+    rows = [len(pairs.profiles) - len(terms) + k for k in own]
     known = ~np.isnan(covariate.values)
     values, weights = covariate.values[known], responses.frequency[known]
-    mean = np.average(values, weights=weights)
-    sd = np.sqrt(np.average((values - mean) ** 2, weights=weights))
-    low, high = (np.quantile(values, [0.025, 0.975]) - mean) / sd
-    steps = np.union1d(np.linspace(min(low, -0.1), 0, 4), np.linspace(0, max(high, 0.1), 4))
+    ends = np.quantile(values, [0.025, 0.975])
+    if knots := terms[own[0]].knots:
+        x = np.union1d(np.linspace(min(ends[0], knots[0]), max(ends[1], knots[-1]), 20), knots)
+        steps = smooth_terms_at(terms[own[0]], x)
+    else:
+        mean = np.average(values, weights=weights)
+        sd = np.sqrt(np.average((values - mean) ** 2, weights=weights))
+        low, high = (ends - mean) / sd
+        z = np.union1d(np.linspace(min(low, -0.1), 0, 4), np.linspace(0, max(high, 0.1), 4))
+        x, steps = mean + sd * z, z[:, None]
 
-    one, effects = source.only([row]), []
+    one, effects = source.only(rows[:1]), []
     for step in steps:
-        there = one._replace(focal=one.baseline + step * (one.focal - one.baseline))
+        there = one._replace(focal=one.baseline + step @ (pairs.focal - pairs.baseline)[rows])
         sides = both_sides(model, source.thinned, there)
         effects.append(item_effects(model.items, *sides, model.spec.weighting).effect)
-    effect, flagged = np.concatenate(effects, axis=1), source.by_item("flagged")[row]
-    bands = (Band.of(mean + sd * steps, effect[..., i]) for i in items)
+    effect, flagged = np.concatenate(effects, axis=1), source.by_item("flagged")[rows]
+    bands = (Band.of(x, effect[..., i]) for i in items)
     return [
-        Panel(str(responses.items[i]), {0: band}, flagged[i], negligible=float(bound[i]))
+        Panel(str(responses.items[i]), {0: band}, any(flagged[:, i]), negligible=float(bound[i]))
         for i, band in zip(items, bands, strict=True)
     ]
 

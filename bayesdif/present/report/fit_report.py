@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesdif.checks.table import check_posterior
+from bayesdif.data.covariates import parse_terms
 from bayesdif.errors import DataError, listing
 from bayesdif.present.plots import canvas
 from bayesdif.present.plots.figures import FEW_GROUPS, Plots
@@ -107,7 +108,10 @@ def _figures(tables: Tables, findings: Findings) -> Iterator[Picture]:
     reading = "Were there DIF in opposite directions, it would cancel here."
     yield Picture.of(plot.total(groups=groups), f"{reading} {cut}")
     for name in (each.name for each in audit.covariates if not each.levels):
-        reading = f"The model takes DIF to change steadily with {name}."
+        manner = (
+            "smoothly" if name in parse_terms(tables.model.spec.covariates).smooth else "steadily"
+        )
+        reading = f"The model takes DIF to change {manner} with {name}."
         if not tables.model.anchors.all():
             yield Picture.of(plot.covariate(name, items), f"{reading} {said}")
     if tables.model.items.traits == 2:
