@@ -36,8 +36,7 @@ def prepare(model: Model) -> tuple[Mode, Expansion]:
         mode, expansion = find_mode(model)
     mode = mode.with_model(keying=_keying(mode))
     if needs_adjustment(model):
-        adjusted = dataclasses.replace(model.equations, adjustment=sandwich.adjustment(mode))
-        return climb(mode.with_model(equations=adjusted))
+        return climb(sandwich.adjusted(mode))
     return mode, expansion
 
 

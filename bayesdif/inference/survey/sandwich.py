@@ -6,13 +6,24 @@ change of the parameters around their estimate gives it the sandwich's curvature
 
 J has more entries than a study has clusters. Its part along the trait's mean and SD, where
 clustering matters most, is kept as estimated. The rest is shrunk toward a multiple of H.
+`spanning.py` adds the part between groups.
 """
+
+from dataclasses import replace
 
 import numpy as np
 import scipy  # It imports its parts on first use.
 
 from bayesdif.inference.mode import Mode
+from bayesdif.inference.prior import read_prior
 from bayesdif.inference.survey.clusters import FEWEST_CLUSTERS, cluster_counts
+from bayesdif.inference.survey.spanning import (
+    LEAST_VARIANCE,
+    ClusterScores,
+    cluster_loadings,
+    matrix_power,
+    with_cluster_errors,
+)
 from bayesdif.model.build import Model
 from bayesdif.model.parameters.equations import Adjustment
 
@@ -20,42 +31,63 @@ _RIDGE = 0.25
 """Information added to each coordinate, so that those without data stay in place."""
 
 
-def adjustment(mode: Mode) -> Adjustment:
+def adjusted(mode: Mode) -> Mode:
     """From the curvature and the persons' scores at the unadjusted mode."""
-    model, patterns, cells = mode.model, mode.integrator.patterns, mode.cells
-    responses, counts = model.responses, cluster_counts(model)
-    at = mode.curvature(with_scores=True)
+    adjustment = _adjustment(mode)
+    model = with_cluster_errors(mode.model, adjustment.loadings.shape[-1])
+    sites = {name: mode.position[slots] for name, slots in mode.model.table.slots.items()}
+    if model is not mode.model:
+        mode = Mode(
+            mode.integrator, read_prior(model.table), np.asarray(model.table.position(sites))
+        )
+    equations = replace(model.equations, adjustment=adjustment)
+    return mode.with_model(table=model.table, equations=equations)
+
+
+def _adjustment(mode: Mode) -> Adjustment:
+    model, cells = mode.model, mode.cells
+    at, counts = mode.curvature(with_scores=True), cluster_counts(model)
     assert at.scores is not None
     coordinates = model.equations.design.coordinates(cells)
     # A density's parameters count as one more item.
-    owner = np.pad(
-        model.items.owner, (0, cells.shape[1] - len(model.items.owner)), constant_values=-1
+    extra, columns = cells.shape[1] - len(model.items.owner), model.equations.design.within.shape[1]
+    owner = np.tile(np.append(model.items.owner, [-1] * extra), columns)
+    roles = np.array(
+        [f"{r} {k}" for k in range(columns) for r in [*model.items.roles, *[""] * extra]]
     )
-    owner = np.tile(owner, model.equations.design.within.shape[1])
-    clusters = np.arange(len(responses.group)) if responses.clusters is None else responses.clusters
-    centres, matrices = [], []
-    for unit, information in enumerate(at.information):
-        persons = np.flatnonzero(model.design.unit[model.design.cell] == unit)
-        cluster = np.unique(clusters[persons], return_inverse=True)[1]
-        weight = responses.frequency[persons]
-        shape = (cluster.max() + 1, len(at.scores))
-        totals = (
-            scipy.sparse.csr_array((weight, (cluster, patterns.of_person[persons])), shape)
-            @ at.scores
-        )
-        totals -= np.outer(np.bincount(cluster, weight), totals.sum(axis=0) / weight.sum())
-        values, vectors = np.linalg.eigh(information)
-        root, inverse_root = (_power(values + _RIDGE, vectors, power) for power in (0.5, -0.5))
-        informed = inverse_root @ information @ inverse_root
+    ridged = at.information + _RIDGE * np.eye(len(owner))
+    roots, inverse_roots = matrix_power(ridged, 0.5), matrix_power(ridged, -0.5)
+    units, scalings = [], []
+    for unit, (root, inverse_root) in enumerate(zip(roots, inverse_roots, strict=True)):
+        clusters, totals = _cluster_totals(mode, unit, at.scores)
+        informed = inverse_root @ at.information[unit] @ inverse_root
         trait = scipy.linalg.orth(
             informed @ root @ _trait_directions(model, coordinates[unit], cells.shape[1]), 1e-3
         )
+        units.append(ClusterScores(clusters, totals @ inverse_root, informed, trait))
         fewest = max(counts[unit] if model.design.blocks else counts.min(), FEWEST_CLUSTERS)
-        variance = _shrunken_variance(totals @ inverse_root, informed, trait, owner, fewest)
-        ratios, axes = np.linalg.eigh(variance)
-        matrices.append(inverse_root @ _power(np.maximum(ratios, 0.2), axes, -0.5) @ root)
-        centres.append(coordinates[unit] + inverse_root @ inverse_root @ at.gradient[unit])
-    return Adjustment(np.array(centres), np.array(matrices))
+        variance = _shrunken_variance(units[-1], owner, fewest)
+        scalings.append(matrix_power(variance, -0.5, LEAST_VARIANCE))
+    loadings = np.array(cluster_loadings(units, roles))
+    own = inverse_roots
+    if loadings.size:
+        own = own @ matrix_power(np.eye(len(owner)) - loadings @ loadings.mT, -0.5)
+    centres = coordinates + np.matvec(inverse_roots @ inverse_roots, at.gradient)
+    return Adjustment(centres, own @ np.array(scalings) @ roots, own @ loadings)
+
+
+def _cluster_totals(mode: Mode, unit: int, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The codes of a unit's clusters, and their centred sums of the patterns' scores."""
+    responses, design = mode.model.responses, mode.model.design
+    persons = np.flatnonzero(design.unit[design.cell] == unit)
+    codes = persons if responses.clusters is None else responses.clusters[persons]
+    clusters, cluster = np.unique(codes, return_inverse=True)
+    weight, pattern = responses.frequency[persons], mode.integrator.patterns.of_person[persons]
+    summing = scipy.sparse.csr_array((weight, (cluster, pattern)), (len(clusters), len(scores)))
+    totals = summing @ scores
+    return clusters, totals - np.outer(
+        np.bincount(cluster, weight), totals.sum(axis=0) / weight.sum()
+    )
 
 
 def _trait_directions(model: Model, coordinates: np.ndarray, size: int) -> np.ndarray:
@@ -71,10 +103,9 @@ def _trait_directions(model: Model, coordinates: np.ndarray, size: int) -> np.nd
     )
 
 
-def _shrunken_variance(
-    totals: np.ndarray, informed: np.ndarray, trait: np.ndarray, owner: np.ndarray, clusters: int
-) -> np.ndarray:
+def _shrunken_variance(scores: ClusterScores, owner: np.ndarray, clusters: int) -> np.ndarray:
     """J from the clusters' whitened scores. Under simple random sampling it is `informed`."""
+    _, totals, informed, trait = scores
     identity = np.eye(len(informed))
     beside = identity - trait @ trait.T
     along, rest = totals @ trait, totals @ beside
@@ -92,7 +123,3 @@ def _shrunken_variance(
     variance = trait @ along.T @ along @ trait.T * clusters / (clusters - 2)
     variance += (usual + beside @ excess @ beside) * clusters / (clusters - 1)
     return variance + identity - informed
-
-
-def _power(values: np.ndarray, vectors: np.ndarray, power: float) -> np.ndarray:
-    return (vectors * values**power) @ vectors.T

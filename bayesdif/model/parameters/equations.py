@@ -24,6 +24,8 @@ from bayesdif.model.parameters.rows import FREE, NONE, Rows, where
 from bayesdif.model.parameters.table import ParameterTable
 from bayesdif.model.traits import Traits
 
+CLUSTER_ERROR = "cluster_error"
+
 
 @dataclass(frozen=True, eq=False)
 class Standardized:
@@ -77,6 +79,8 @@ class Adjustment(NamedTuple):
     """(unit, coordinate): what stays in place."""
     matrix: np.ndarray
     """(unit, coordinate, coordinate)."""
+    loadings: np.ndarray
+    """(unit, coordinate, error): how the errors that units share through clusters move them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,6 +154,9 @@ class Equations:
         if self.adjustment is not None:
             offset = self.design.coordinates(cells) - self.adjustment.centre
             change = (self.adjustment.matrix @ offset[..., None])[..., 0] - offset
+            if self.adjustment.loadings.shape[-1]:
+                errors = self.layout.part(position, CLUSTER_ERROR)[..., None, :, None]
+                change = change + (self.adjustment.loadings @ errors)[..., 0]
             cells = cells + self.design.in_cells(change)
         return cast(Either, cells)
 

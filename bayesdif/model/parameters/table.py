@@ -5,7 +5,7 @@ the labels of saved draws are all made from it.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -45,6 +45,15 @@ class ParameterTable:
         sites = self.sites.values()
         return {rows.kind[0]: rows for rows in sites if isinstance(rows.prior[0], SpikeAndSlab)}
 
+    def with_shared(self, added: Rows) -> "ParameterTable":
+        """With more shared parameters, which belong to no item."""
+        rows, added, first = self.rows.copy(), added.copy(), self.layout.shared
+        rows.slot[rows.slot >= first] += len(added)
+        added.slot = first + np.arange(len(added))
+        spans = (*self.layout.spans, *_spans(added, added.slot))
+        layout = replace(self.layout, shared=first + len(added), spans=spans)
+        return ParameterTable(joined([rows, added]), layout)
+
     def position(self, values: Mapping[str, Array]) -> Array:
         """From each site's (..., row) to (..., slot). Slots without a given site hold 0."""
         names = [name for name in self.slots if name in values]
@@ -60,7 +69,7 @@ class ParameterTable:
 def with_slots(
     of_items: Rows, of_base: Rows, template: Coefficients, columns: list[Rows], blocks: int
 ) -> ParameterTable:
-    """Give the rows their slots: the only place where a position's order is decided."""
+    """Give the rows their slots, which decides a position's order."""
     shared = joined([of_items, of_base])
     first = of_items.slot.max() + 1
     shared.slot[len(of_items) :] = first + np.arange(len(of_base))

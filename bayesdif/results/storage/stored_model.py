@@ -8,7 +8,9 @@ import pandas as pd
 
 from bayesdif.data.covariates import Covariate
 from bayesdif.data.responses import Responses
+from bayesdif.inference.survey.spanning import with_cluster_errors
 from bayesdif.model.build import Model, build_model
+from bayesdif.model.parameters.equations import CLUSTER_ERROR
 from bayesdif.model.spec import Spec
 from bayesdif.results.labelled import Group, Variable
 from bayesdif.results.storage.netcdf import Contents
@@ -43,6 +45,7 @@ def describe(model: Model) -> Contents:
     described = {name: getattr(responses, name) for name in _DESCRIBED}
     described["covariates"] = [(each.name, each.levels) for each in responses.covariates]
     described["base"] = model.design.base
+    described["cluster_errors"] = len(model.table.select(name=CLUSTER_ERROR))
     described["index"] = [description for _, description in levels]
     attributes = {"spec": model.spec.model_dump_json(), "responses": json.dumps(described)}
     return Contents({"responses": Group(variables, {})}, attributes)
@@ -66,7 +69,8 @@ def rebuild(contents: Contents) -> Model:
         **{name: _tuples(described[name]) for name in _DESCRIBED},
     )
     spec = Spec.parse(json.loads(contents.attributes["spec"]))
-    return build_model(responses, spec, np.atleast_2d(arrays["keying"]), described["base"])
+    model = build_model(responses, spec, np.atleast_2d(arrays["keying"]), described["base"])
+    return with_cluster_errors(model, described.get("cluster_errors", 0))
 
 
 def _encode_level(level: pd.Index) -> tuple[np.ndarray, tuple[Any, str, bool]]:
