@@ -167,6 +167,7 @@ def test_sibtest(name, key):
     expected = R[name][key]
     options = {
         "fewest": int(key[4]) + 1,
+        "strata": "thin",
         "correction": "uncorrected" not in key,
         "weighting": "focal" if "focal" in key else "total",
     }

@@ -9,14 +9,15 @@ their score prorated from the items they did answer.
 import math
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import BeforeValidator
 
 from bayesdif.classical import flagging
+from bayesdif.classical.observed_score import pooling
 from bayesdif.classical.observed_score.strata import prorating
-from bayesdif.classical.options import Flagging, refuse_unused, weighting_notes
+from bayesdif.classical.options import Flagging, anchor_mask, refuse_unused, weighting_notes
 from bayesdif.data import limits
 from bayesdif.data.covariates import Covariate, parse_terms
 from bayesdif.data.intake import Table, read_responses
@@ -27,6 +28,7 @@ from bayesdif.results.columns import Columns
 from bayesdif.results.noted_table import NotedTable
 
 TOTAL = "total"
+THIN = "thin"
 NO_STRATA = "no stratum holds both groups and more than one answer"
 SEPARATION = "separation: an odds ratio is 0 or infinite"
 _FEWEST_IN_BOOKLET = 20
@@ -36,14 +38,20 @@ _USUAL_BANDS = 20
 
 
 def _as_strata(value: Any) -> Any:
+    if isinstance(value, str) and value == THIN:
+        return value
     if np.ndim(value) == 0 and not (str(value).isdecimal() and int(value) > 1):
-        raise ValueError("Give a number of bands, 2 or more, or the highest score of each")
+        raise ValueError(
+            f"Give a number of bands, 2 or more, the highest score of each, or '{THIN}'"
+        )
     return int(value) if np.ndim(value) == 0 else tuple(sorted(map(float, value)))
 
 
 class MatchingOptions(DataOptions, Flagging):
     match: Names = (TOTAL,)
-    strata: Annotated[int | tuple[float, ...], BeforeValidator(_as_strata)] | None = None
+    strata: (
+        Annotated[int | tuple[float, ...] | Literal["thin"], BeforeValidator(_as_strata)] | None
+    ) = None
     incomplete: Annotated[str, one_of(("prorate", "drop"))] = "prorate"
 
 
@@ -56,7 +64,10 @@ class Matching:
         given: Mapping[str, Any],
         unused: tuple[str, ...] = ("covariates",),
         booklets: bool = True,
+        fewest: int = 0,
     ) -> None:
+        """The method uses only the strata with `fewest` persons of both groups."""
+        self.fewest = fewest
         refuse_unused(given, ("cluster", *unused))
         options = self.options = MatchingOptions.parse(given)
         if options.group is None or not options.match:
@@ -184,8 +195,15 @@ class Matching:
         values = np.nan_to_num(variable.values, nan=np.nanmin(variable.values))
         distinct, codes = np.unique(values, return_inverse=True)
         strata = None if self.by_score else self.options.strata
-        if variable.levels or (strata is None and len(distinct) <= _MOST_VALUES):
+        if variable.levels or strata == THIN:
             return codes
+        if strata is None and len(distinct) <= _MOST_VALUES:
+            if self.by_score or len(self.variables) > 1:
+                return codes
+            sizes = np.zeros((1, len(distinct), len(self.responses.groups)))
+            np.add.at(sizes[0], (codes, self.responses.group), self.weights)
+            pooled = self._pooled(distinct, sizes, f"values of '{variable.name}'")
+            return codes if pooled is None else pooled[0, codes]
         bands = _bands(distinct, np.bincount(codes, self.weights), strata or _USUAL_BANDS)
         self.notes.append(f"Cut '{variable.name}' into {len(set(bands))} bands; see strata=.")
         return bands[codes]
@@ -232,18 +250,46 @@ class Matching:
         return self.thickened(self.by_score_and_context(anchors, studied=True))
 
     def thickened(self, counts: np.ndarray) -> np.ndarray:
-        """Merge scores into the bands of `strata`, and contexts and scores into one axis."""
-        if self.by_score and self.options.strata is not None:
-            scores = np.arange(counts.shape[2])
-            lowest = sum(self.responses.lowest) + self.responses.set_aside_score
-            bands = [
-                _bands(scores + lowest, each.sum(axis=(0, 2, 3)), self.options.strata)
-                for each in counts
-            ]
-            counts = np.einsum(
-                "icsgk,isb->icbgk", counts, np.eye(np.max(bands) + 1)[bands], optimize=True
-            )
+        """Merge scores into their `bands`, and contexts and scores into one axis."""
+        if (bands := self.bands(counts)) is not None:
+            counts = pooling.merged(counts, bands)
         return counts.reshape(len(counts), -1, *counts.shape[3:])
+
+    def bands(self, counts: np.ndarray) -> np.ndarray | None:
+        """Each score's stratum, for (item, context, score, group, points); None if its own."""
+        strata, scores = self.options.strata, np.arange(counts.shape[2])
+        if not self.by_score or strata == THIN or (strata is None and not self._pools_scores):
+            return None
+        if strata is None:
+            sizes = counts.sum(axis=-1)
+            most_answered = sizes.sum(axis=(2, 3)).argmax(axis=0)
+            sizes = sizes[most_answered, np.arange(len(most_answered))]
+            return pooling.pooled_bands(scores, sizes, self.responses.baseline)
+        lowest = sum(self.responses.lowest) + self.responses.set_aside_score
+        bands = [_bands(scores + lowest, each.sum(axis=(0, 2, 3)), strata) for each in counts]
+        return np.array(bands)[:, None]
+
+    @cached_property
+    def _pools_scores(self) -> bool:
+        """Decided once, so that all rounds of purification treat the scores alike."""
+        anchors = anchor_mask(self.responses, self.options.anchors) & self.common
+        everyone = np.zeros((1, len(self.weights)), dtype=int)
+        sizes = self.count(everyone, self.score(anchors), self.matchable(anchors))[0, ..., 0]
+        return self._pooled(np.arange(sizes.shape[1]), sizes, "scores") is not None
+
+    def _pooled(self, values: np.ndarray, sizes: np.ndarray, name: str) -> np.ndarray | None:
+        """Bands (context, value) with a note, if a stratum for each value would lose too much."""
+        reference = self.responses.baseline
+        bands = pooling.pooled_bands(values, sizes, reference)
+        if (lost := pooling.lost_share(sizes, bands, reference, self.fewest)) <= pooling.MOST_LOST:
+            return None
+        self.notes.insert(
+            0,
+            f"Pooled neighbouring {name} into about {(bands.max(axis=1) + 1).sum():,} strata, "
+            f"since a stratum for each would discard {lost:.0%} of the information. "
+            f"strata='{THIN}' keeps them apart, as R does.",
+        )
+        return bands
 
     def purify(self, test: flagging.TestOnAnchors) -> tuple[Columns, np.ndarray, dict[str, Any]]:
         """`flagging.purify`, on the items that count in the score."""

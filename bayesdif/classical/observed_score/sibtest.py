@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesdif.classical import flagging
 from bayesdif.classical.observed_score.matching import Matching, reference_and_focal
+from bayesdif.classical.observed_score.pooling import merged
 from bayesdif.classical.observed_score.strata import ratio
 from bayesdif.classical.options import require_choice
 from bayesdif.data.intake import Table
@@ -42,9 +43,7 @@ def sibtest(
     require_choice("weighting", weighting, ("total", "focal"))
     require_choice("fewest", fewest, range(2, 1000))
     matching = Matching(
-        data,
-        {"items": items, "group": group, "reference": reference, **options},
-        ("covariates", "strata"),
+        data, {"items": items, "group": group, "reference": reference, **options}, fewest=fewest
     )
     if not matching.by_score:
         raise DataError(
@@ -61,11 +60,14 @@ def sibtest(
         )
         total = _moments(np.moveaxis(counts.sum(axis=-1), 2, -1))[2]
         alpha = ratio(length, length - 1) * (1 - ratio(spread, total))
-        both = (
+        scores = counts.sum(axis=-1, keepdims=True) * np.arange(counts.shape[2])[:, None, None]
+        if (bands := matching.bands(counts)) is not None:
+            counts, scores = merged(counts, bands), merged(scores, bands)
+        counts, scores, alpha = (
             reference_and_focal(part, responses.baseline, focal)
-            for part in (counts, alpha[:, :, None, :, None])
+            for part in (counts, scores, alpha[:, :, None, :, None])
         )
-        found = _beta(next(both), next(both), correction, weighting, fewest)
+        found = _beta(counts, scores[..., 0], alpha[..., 0], correction, weighting, fewest)
         chosen = {"uniform": ("uniform", 1), "crossing": ("crossing", found["crossing_df"])}[test]
         return who | found | {"statistic": found[chosen[0]], "df": chosen[1]}
 
@@ -107,23 +109,28 @@ def _moments(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def _beta(
-    counts: np.ndarray, alpha: np.ndarray, correction: bool, weighting: str, fewest: int
+    counts: np.ndarray,
+    scores: np.ndarray,
+    alpha: np.ndarray,
+    correction: bool,
+    weighting: str,
+    fewest: int,
 ) -> Columns:
-    """From counts (..., context, score, 2, points) and reliabilities (..., context, 1, 2, 1)."""
+    """From counts (..., context, stratum, 2, points), the sums of those persons' matching scores,
+    and reliabilities (..., context, 1, 2)."""
     n, mean, variance = _moments(counts)
-    score, present = np.arange(n.shape[-2]), n.sum(axis=-1) > 0
+    score, present = ratio(scores.sum(axis=-1), n.sum(axis=-1)), n.sum(axis=-1) > 0
     inner = (np.cumsum(present, axis=-1) > 1) & (np.cumsum(present[..., ::-1], axis=-1) > 1)[
         ..., ::-1
     ]
     used = inner & ((n >= fewest) & (variance > 1e-12)).all(axis=-1)
     if correction:
-        alpha = alpha[..., 0]
-        centre = ratio(score @ n, n.sum(axis=-2))[..., None, :]
-        true = centre + alpha * (score[:, None] - centre)
+        centre = ratio(scores.sum(axis=-2), n.sum(axis=-2))[..., None, :]
+        true = centre + alpha * (ratio(scores, n) - centre)
         used &= ((np.roll(n, 1, axis=-2) > 0) & (np.roll(n, -1, axis=-2) > 0) & (alpha > 0)).all(
             axis=-1
         )
-        slope = ratio(np.roll(mean, -1, axis=-2) - np.roll(mean, 1, axis=-2), 2 * alpha)
+        slope = ratio(*(np.roll(y, -1, axis=-2) - np.roll(y, 1, axis=-2) for y in (mean, true)))
         mean = mean + slope * (true.mean(axis=-1, keepdims=True) - true)
     weights = used * (n.sum(axis=-1) if weighting == "total" else n[..., 1])
     weights = ratio(weights, weights.sum(axis=(-1, -2), keepdims=True))
