@@ -116,6 +116,7 @@ def test_a_job_is_the_fit_of_its_part(undisturbed):
     assert undisturbed.load("B").draws.identical(fit.draws)
     rows = undisturbed.dif().query("job == 'B'").drop(columns=["job", "form"])
     pd.testing.assert_frame_equal(rows.reset_index(drop=True), fit.dif(), check_dtype=False)
+    assert rows["verdict"].dtype == fit.dif()["verdict"].dtype
     written = pd.read_csv(undisturbed.out / "dif.csv", dtype={"item": str})
     assert set(written["form"]) == {"../x", "'=A", "B", "a/b"} and written["item"][0] == "007"
     assert {path.name for path in undisturbed.out.parent.iterdir()} == {"data.csv", "out"}

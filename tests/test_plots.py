@@ -132,7 +132,7 @@ def test_the_covariates_line_rises_by_its_effect_per_sd():
     x, y = fit.plot.covariate("age", items="<script>").axes[0].lines[-1].get_xydata().T
     effect = fit.dif().set_index(["group", "item"])["effect"]["age", "<script>"]
     assert abs(effect) > 0.2 and ages.min() < x[0] and x[-1] < ages.max()
-    np.testing.assert_allclose(y, effect * (x - ages.mean()) / ages.std(), atol=0.03)
+    np.testing.assert_allclose(y, effect * (x - ages.mean()) / ages.std(), rtol=0.04, atol=0.01)
 
 
 def test_two_traits():

@@ -95,6 +95,7 @@ def test_mantel_haenszel_stands_beside_each_item(page, planted, planted_fit):
     table, classical = page.table_with("MH"), bd.classical.mantel_haenszel(planted, group="group")
     np.testing.assert_allclose(numbers(table["effect"]), planted_fit.dif()["effect"], atol=0.0051)
     np.testing.assert_allclose(numbers(table["MH"]), -np.log(classical["odds_ratio"]), atol=0.0051)
+    np.testing.assert_allclose(numbers(table["direct"]), planted_fit.dif()["direct"], atol=0.0051)
     assert list(table["ETS class"]) == list(classical["ets_class"])
 
 

@@ -42,6 +42,7 @@ def test_swapping_the_reference_turns_the_signs(planted, planted_fit):
         changed(
             fit,
             position=fit.posterior.position[:, :count],
+            direct=None,
             reported={name: values[:, :count] for name, values in fit.posterior.reported.items()},
         )
         for fit in (swapped, planted_fit)
@@ -150,7 +151,7 @@ def test_an_anchored_fit_is_close_to_mirt(anchored_bfi):
     assert impact["mean"][1] == pytest.approx(mirt["mean"][1], abs=0.02)
     assert impact["mean_high"][1] - impact["mean_low"][1] == pytest.approx(3.92 * 0.045, rel=0.15)
     np.testing.assert_allclose(dif["points"], mirt["sids"], atol=0.03)
-    assert (dif["effect"][:2] == 0).all() and (dif["kind"][:2] == "anchor").all()
+    assert (dif["effect"][:2] == 0).all() and (dif["verdict"][:2] == "not tested").all()
 
 
 def test_scores_are_close_to_mirt(anchored_bfi):

@@ -5,9 +5,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from helpers import ROOT
+from helpers import ROOT, changed
 
 import bayesdif as bd
+from bayesdif.effects.decisions import Direct
 from bayesdif.results.labelled import Variable
 from bayesdif.results.storage import netcdf
 
@@ -82,6 +83,8 @@ def test_fits_saved_by_0_3_0_give_the_tables_that_it_gave(name, tmp_path):
     fit = bd.load(folder / f"{name.replace(' ', '_')}.nc")
     expected = json.loads((folder / "tables.json").read_text())[name]
     for table, values in designs.tables(fit).items():
+        if table in ("dif", "versus"):  # That release gave anchors a p_dif of 0.
+            values.reshape(-1, len(fit.model.anchors), 3)[:, fit.model.anchors, 2] = 0
         np.testing.assert_allclose(
             values, np.array(expected[table], float), 1e-4, 1e-5, True, table
         )
@@ -92,10 +95,11 @@ def test_fits_saved_by_0_3_0_give_the_tables_that_it_gave(name, tmp_path):
 @pytest.mark.filterwarnings("ignore::bayesdif.errors.ConvergenceWarning")
 def test_draws_are_found_by_their_labels_and_not_by_their_order(tmp_path):
     fit = bd.load(ROOT / "tests" / "saved_fits" / "0.3.0" / "groups_and_a_covariate.nc")
+    fit = changed(fit, direct=Direct(*np.random.default_rng(0).random((2, 4, 3))))
     fit.save(path := tmp_path / "fit.nc")
     groups, attributes = netcdf.read(path)[0]
     axes = {axis: labels[::-1] for axis, labels in json.loads(attributes["axes"]).items()}
-    for group in (groups["posterior"], groups["parameters"]):
+    for group in (groups["posterior"], groups["parameters"], groups["direct"]):
         for name, (own, values) in group.variables.items():
             turned = [k for k, axis in enumerate(own) if axis in axes]
             group.variables[name] = Variable(own, np.flip(values, turned))

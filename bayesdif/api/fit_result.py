@@ -83,6 +83,8 @@ class Fit(Fitted):
         `effect` is the difference in log-odds at equal trait, averaged over where the focal group
         answers; `size` is its root mean square; `points` is the difference in expected
         score. `p_dif` is the probability that `size` is past the negligible bound.
+        `verdict` is an ordered category, and an item is `flagged` from "probable" upward. `direct`
+        is the effect without shrinkage, linked by the other items.
 
         `versus` compares the other groups with any one group, or with "shared".
         """

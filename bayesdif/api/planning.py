@@ -135,7 +135,7 @@ def _shares(table: Any, planted: Any) -> dict[str, Any]:
     own = table["item"].isin(planted)
     return {
         "power": table["flagged"][own].sum() / len(planted),
-        "certain": table["verdict"][own].isin(["moderate", "large"]).sum() / len(planted),
+        "certain": (table["verdict"][own] >= "moderate").sum() / len(planted),
         "false_flags": table["flagged"][~own].mean(),
         "cleared": (table["verdict"][~own] == "negligible").mean(),
         "converged": table["converged"].all(),

@@ -1,6 +1,7 @@
 """From responses that have been read to a posterior: the mode, a sampler and its draws."""
 
 import secrets
+from dataclasses import replace
 from functools import partial
 
 from bayesdif.data.responses import Responses
@@ -18,6 +19,7 @@ from bayesdif.model.custom_program import CustomProgram
 from bayesdif.model.spec import Spec
 from bayesdif.present.progress import progress_bar
 from bayesdif.results.contrasts import contrasts
+from bayesdif.results.direct import Unshrunk
 from bayesdif.results.posterior import Posterior
 from bayesdif.results.reported import reported
 from bayesdif.runtime import devices
@@ -69,4 +71,7 @@ def run(
     model = mode.model
     derive = partial(reported, model, contrasts(model, model.responses.reference))
     draws = sample(sampler, derive, most, model.spec.min_ess, report)
-    return Posterior(model, **draws._asdict(), device=str(placement))
+    posterior = Posterior(model, **draws._asdict(), device=str(placement))
+    unshrunk = Unshrunk.of(model, posterior.positions, mode.integrator)
+    direct = unshrunk.direct(posterior.contrasts, posterior.of_contrasts("effect"))
+    return replace(posterior, direct=direct)

@@ -14,6 +14,7 @@ from bayesdif.data.labels import Label, find
 from bayesdif.errors import DataError, counted, listing
 from bayesdif.present import export
 from bayesdif.present.report.pages import write_index
+from bayesdif.results.columns import with_ordered_verdicts
 
 if TYPE_CHECKING:
     from bayesdif.api.fit_result import Fit
@@ -142,7 +143,8 @@ def publish(
 def _combined(parts: list[tuple[Job, pd.DataFrame]]) -> pd.DataFrame:
     table = pd.concat([table for _, table in parts], ignore_index=True)
     table["converged"] = table.pop("converged")  # Last, as in every table of a fit.
-    return _keyed(table, [job for job, table in parts for _ in range(len(table))])
+    jobs = [job for job, table in parts for _ in range(len(table))]
+    return _keyed(with_ordered_verdicts(table), jobs)
 
 
 def _keyed(table: pd.DataFrame, jobs: Sequence[Job]) -> pd.DataFrame:

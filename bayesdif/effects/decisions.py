@@ -1,37 +1,68 @@
 """From draws of an item's effect to a verdict."""
 
+from typing import NamedTuple
+
 import numpy as np
+from scipy.special import ndtr
 
 from bayesdif.model.spec import ETS_BOUNDS
 
-NOT_GIVEN = "not given"
+NOT_GIVEN, NOT_TESTED = "not given", "not tested"
+FLAGGED = ("probable", "moderate", "large")
+VERDICTS = (NOT_GIVEN, NOT_TESTED, "negligible", "inconclusive", "small", *FLAGGED)
+"""From least to most DIF."""
+_MOST_DIRECT_DOUBT = 0.25
+
+
+class Direct(NamedTuple):
+    """A normal distribution for each effect without shrinkage; NaN where there is none."""
+
+    estimate: np.ndarray
+    sd: np.ndarray
+
+    def beyond(self, bound: np.ndarray) -> np.ndarray:
+        """The probability that the effect is past the bound, on either side."""
+        return ndtr((self.estimate - bound) / self.sd) + ndtr((-self.estimate - bound) / self.sd)
 
 
 def decide(
-    effect: np.ndarray, size: np.ndarray, bounds: np.ndarray, error: np.ndarray, certainty: float
+    effect: np.ndarray,
+    size: np.ndarray,
+    direct: Direct,
+    bounds: np.ndarray,
+    certainty: float,
+    may_clear: np.ndarray | bool = True,
 ) -> dict[str, np.ndarray]:
-    """Columns of the item table, from draws (draw, ...) and `bounds` (2, ...).
+    """Columns of the item table for items that were tested, from draws (draw, ...).
 
-    `error` is the effect's standard error from the item's own responses. Where that could not
-    have shown the effect to be within the bound, a low `p_dif` rests on the prior and on the
-    other items, and the verdict stays inconclusive.
+    `bounds` (2, ...) are where moderate and large begin. A low `p_dif` can rest on the prior and
+    on the other items, so it clears an item only if the `direct` estimate agrees. `may_clear` is
+    false where there is a sign of DIF that the draws cannot show.
     """
     p_dif, p_large = ((size > bound).mean(axis=0) for bound in bounds)
     beyond_a, beyond_b = ((size > bound).mean(axis=0) for bound in ETS_BOUNDS)
-    flagged = p_dif > 0.5
-    negligible = (p_dif <= 1 - certainty) & (1.645 * error < bounds[0])
-    sure = flagged & (p_dif >= certainty)
+    p_positive = (effect > 0).mean(axis=0)
+    one_sign = np.maximum(p_positive, (effect < 0).mean(axis=0)) >= (1 + certainty) / 2
+    # Crossing curves have no sign, and a size is never 0.
+    differs = one_sign | ((size > bounds[0] / 2).mean(axis=0) >= certainty)
+    agrees = direct.beyond(bounds[0]) <= _MOST_DIRECT_DOUBT
+    sure = (p_dif > 0.5) & (p_dif >= certainty)
+    first_that_holds = {
+        "large": sure & (p_large > 0.5),
+        "moderate": sure,
+        "probable": p_dif > 0.5,
+        "negligible": ((size <= bounds[0]).mean(axis=0) >= certainty) & agrees & may_clear,
+        "small": differs,
+    }
+    verdict = np.select(list(first_that_holds.values()), list(first_that_holds), "inconclusive")
+    flagged = np.isin(verdict, FLAGGED)
     uniform = 2 * (effect**2).mean(axis=0) >= (size**2).mean(axis=0)
     return {
         "p_dif": p_dif,
         "flagged": flagged,
         "kind": np.select([~flagged, uniform], ["none", "uniform"], "nonuniform"),
-        "verdict": np.select(
-            [sure & (p_large > 0.5), sure, negligible],
-            ["large", "moderate", "negligible"],
-            "inconclusive",
-        ),
-        "p_positive": (effect > 0).mean(axis=0),
+        "verdict": verdict,
+        "p_positive": p_positive,
         "p_ets_a": 1 - beyond_a,
         "p_ets_b": beyond_a - beyond_b,
         "p_ets_c": beyond_b,

@@ -141,18 +141,6 @@ def _moments(
     return over.mean(weights), over.mean(weighted), over.mean(weighted * difference)
 
 
-def shift_information(items: Items, parameters: np.ndarray, latent: Latent) -> np.ndarray:
-    """(..., item): one response's Fisher information about `effect`, were the trait known."""
-    parts, over = [], latent.quadrature()
-    for batch in items.batches:
-        table = batch.log_probabilities(parameters, over.nodes)
-        if batch.family.continuous:
-            parts.append(np.ones(table.shape[:-2]))
-        else:
-            parts.append(over.mean(1 - np.exp(3 * table).sum(axis=-2)) / 3)
-    return items.in_item_order(parts)
-
-
 def expected_scores(items: Items, parameters: np.ndarray, trait: np.ndarray) -> np.ndarray:
     """(..., item, node), in points. A continuous item's is its distance from its mean."""
     tables = ((batch, batch.log_probabilities(parameters, trait)) for batch in items.batches)

@@ -58,6 +58,31 @@ class Expansion(NamedTuple):
             outer @ (self.outer_linear - 0.5 * self.outer @ outer) + self.by_block(position).sum()
         )
 
+    def gradient(self, positions: np.ndarray) -> np.ndarray:
+        """(draw, slot), from the same."""
+        size, (count, width) = len(self.outer), self.block_linear.shape
+        outer, blocks = positions[:, :size], positions[:, size:]
+        cross = self.cross.reshape(count * width, size)
+        within = blocks.reshape(len(blocks), count, width).swapaxes(0, 1) @ self.block
+        of_blocks = outer @ cross.T + within.swapaxes(0, 1).reshape(blocks.shape)
+        of_outer = outer @ self.outer + blocks @ cross
+        return np.hstack([self.outer_linear - of_outer, self.block_linear.ravel() - of_blocks])
+
+    def among(self, slots: np.ndarray) -> np.ndarray:
+        """From (..., slot) to the part (..., slot, slot) of H."""
+        size, width = len(self.outer), self.block_linear.shape[1]
+        ends = slots[..., None], slots[..., None, :]
+        low, high = np.minimum(*ends), np.maximum(*ends)
+        (first, column), (block, row) = np.divmod(low - size, width), np.divmod(high - size, width)
+        part = np.zeros(low.shape)
+        own = high < size
+        part[own] = self.outer[low[own], high[own]]
+        own = (low < size) & (high >= size)
+        part[own] = self.cross[block[own], row[own], low[own]]
+        own = (low >= size) & (first == block)
+        part[own] = self.block[block[own], row[own], column[own]]
+        return part
+
 
 class Conditional(NamedTuple):
     """Some parameters given others s: root (shift - coupling s + standard normal)."""

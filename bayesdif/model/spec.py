@@ -93,7 +93,7 @@ class Spec(FactorOptions, ItemOptions):
         default=0.9,
         ge=0.5,
         lt=1,
-        description="The probability that a verdict other than inconclusive needs.",
+        description="The probability that the verdicts negligible, small, moderate and large need.",
     )
     sampler: Literal["tuned", "nuts", "program"] = Field(
         default="tuned", description='"tuned", or "nuts" for the stock NUTS of NumPyro.'

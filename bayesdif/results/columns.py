@@ -5,7 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesdif.effects.decisions import VERDICTS
+
 Columns = dict[str, Any]
+Z_95 = 1.959964
 
 
 def interval(name: str, draws: np.ndarray, median: bool = False) -> Columns:
@@ -23,6 +26,12 @@ def table(columns: Columns) -> pd.DataFrame:
     arrays = np.broadcast_arrays(*columns.values())
     flat = {name: values.ravel() for name, values in zip(columns, arrays, strict=True)}
     return pd.DataFrame(flat).infer_objects()
+
+
+def with_ordered_verdicts(frame: pd.DataFrame) -> pd.DataFrame:
+    """So that any column `verdict` sorts and compares by the scale, and not by the alphabet."""
+    scale = pd.CategoricalDtype(VERDICTS, ordered=True)
+    return frame.astype({"verdict": scale}) if "verdict" in frame else frame
 
 
 def labels(values: Any) -> np.ndarray:

@@ -34,6 +34,10 @@ class Contrasts(NamedTuple):
         """(contrast, item): whether both sides answered it."""
         return self.effective_n > 1e-9
 
+    def only(self, rows: list[int]) -> "Contrasts":
+        arrays = {k: v[rows] for k, v in self._asdict().items() if isinstance(v, np.ndarray)}
+        return self._replace(**arrays)._replace(versus=[self.versus[row] for row in rows])
+
 
 def contrasts(model: Model, reference: int | None, covariates: bool = True) -> Contrasts:
     """Each other group against a reference (None: the shared parameters), then the terms."""

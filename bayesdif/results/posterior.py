@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from bayesdif.effects.decisions import Direct
 from bayesdif.inference.chains import Variables
 from bayesdif.inference.diagnostics import Convergence
 from bayesdif.model.build import Model
@@ -33,6 +34,8 @@ class Posterior:
     """Of bayesdif, when the draws were made."""
     own_inference: bool = False
     """Whether the user ran the sampler."""
+    direct: Direct | None = None
+    """For `contrasts`, without the axes of the draws. If None, the tables work it out."""
 
     @cached_property
     def contrasts(self) -> Contrasts:

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from bayesdif.data.labels import Label, find
+from bayesdif.effects.decisions import Direct
 from bayesdif.effects.total import cut_effects
 from bayesdif.errors import DataError
 from bayesdif.inference.chains import Variables
 from bayesdif.model.build import Model
 from bayesdif.results.contrasts import SHARED, Contrasts, both_sides, contrasts
+from bayesdif.results.direct import Unshrunk
 from bayesdif.results.posterior import Posterior
 from bayesdif.results.reported import curve_size, effects_of, in_pieces
 from bayesdif.results.secondary import explained_draws
@@ -72,6 +74,16 @@ class Quantities:
             return {name: self.posterior.of_contrasts(name) for name in names}
         work = partial(effects_of, self.model, pairs, bundle)
         return in_pieces(work, self.posterior.positions, curve_size(self.model, pairs))
+
+    def direct(self, pairs: Contrasts, effect: np.ndarray) -> Direct:
+        """`effect` has the draws for these contrasts."""
+        if pairs is self.posterior.contrasts and self.posterior.direct is not None:
+            return self.posterior.direct
+        return self._unshrunk.direct(pairs, effect)
+
+    @cached_property
+    def _unshrunk(self) -> Unshrunk:
+        return Unshrunk.of(self.model, self.posterior.positions, None)
 
     def at_cut(self, pairs: Contrasts, bundle: np.ndarray, cut: float) -> Variables:
         items, audit = self.model.items, self.model.responses

@@ -33,15 +33,11 @@ class Sensitivity:
     @property
     def verdicts(self) -> pd.DataFrame:
         """Each item's verdict side by side, and whether its flag holds wherever it is tested."""
-        rows = self.items.assign(
-            verdict=self.items["verdict"].where(self.items["kind"] != "anchor", "anchor")
-        )
+        rows = self.items
         wide = rows.pivot_table(
             "verdict", ["group", "item"], "identification", aggfunc="first", sort=False
         )
-        flags = rows.loc[rows["verdict"] != "anchor"].groupby(["group", "item"], sort=False)[
-            "flagged"
-        ]
+        flags = rows.loc[rows["kind"] != "anchor"].groupby(["group", "item"], sort=False)["flagged"]
         return wide.assign(stable=flags.nunique() == 1, converged=self.groups["converged"].all())
 
     def __repr__(self) -> str:

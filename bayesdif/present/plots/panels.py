@@ -78,10 +78,6 @@ class FigureData:
         """(row, item), with 0 where not given."""
         return self.dif[column].fillna(0).to_numpy().reshape(self.pairs.given.shape)
 
-    def only(self, rows: list[Any]) -> Contrasts:
-        parts = self.pairs._asdict().items()
-        return self.pairs._replace(**{k: v[rows] for k, v in parts if isinstance(v, np.ndarray)})
-
 
 def of_items(
     source: FigureData, items: np.ndarray, rows: np.ndarray, overlaid: bool
@@ -134,7 +130,7 @@ def of_totals(
     x = _range([source.side(pairs.focal[row]) for row in rows], [trait])
     for row, name in zip(rows, source.names(rows), strict=True):
         side = source.side(pairs.focal[row])
-        *both, _ = both_sides(model, source.thinned, source.only([row]))
+        *both, _ = both_sides(model, source.thinned, source.pairs.only([row]))
         sides = [Standardized(each[:, 0], side.latent) for each in both]
         sides += [source.side(pairs.baseline[row])] if with_others else []
         counted, along = bundle & pairs.given[row], np.full(len(bundle), trait)
@@ -184,7 +180,7 @@ def of_covariate(
         z = np.union1d(np.linspace(min(low, -0.1), 0, 4), np.linspace(0, max(high, 0.1), 4))
         x, steps = mean + sd * z, z[:, None]
 
-    one, effects = source.only(rows[:1]), []
+    one, effects = pairs.only(rows[:1]), []
     for step in steps:
         there = one._replace(focal=one.baseline + step @ (pairs.focal - pairs.baseline)[rows])
         sides = both_sides(model, source.thinned, there)

@@ -24,6 +24,7 @@ _FURTHEST = 100
 _LOOKS: dict[str, dict[str, Any]] = {
     "flagged": {"color": RED, "marker": "s"},
     "flagged, curves cross": {"color": RED, "marker": "x", "markersize": 6, "mew": 1.4},
+    "small": {"color": GREY, "marker": "o"},
     "inconclusive": {"color": GREY, "marker": "o", "markerfacecolor": "white"},
     "negligible": {"color": BLUE, "marker": "o"},
     "anchor": {"color": "black", "marker": "|"},
@@ -34,7 +35,7 @@ def effects(dif: Any, unit: str) -> Figure:
     """From rows of `Fit.dif`, with the number of each one's contrast, `row`, and its `bound`."""
     kinds = [dif["kind"] == kind for kind in ("anchor", "nonuniform", "uniform")]
     looks = ["anchor", "flagged, curves cross", "flagged"]
-    look = np.select(kinds, looks, dif["verdict"])
+    look = np.select(kinds, looks, dif["verdict"].astype(str))
     dif = dif.assign(look=np.where(dif["verdict"] == NOT_GIVEN, NOT_GIVEN, look))
     groups = [rows for _, rows in dif.groupby("row")]
     title, titles = "DIF of each item, with 95% intervals", [_compared(rows) for rows in groups]

@@ -64,7 +64,8 @@ def items(findings: Findings) -> tuple[Table, str]:
     table = summary.item_table(findings)
     if len(findings.dtf) == 1:
         table = table.drop(columns="group")
-    table = table.rename(columns={"p_dif": "P(DIF)"}).join(beside)
+    table = table.rename(columns={"p_dif": "P(DIF)"})
+    table = table.assign(direct=_ranges(dif, "direct")).join(beside)
     return Table.of(table.iloc[rows], dif["flagged"].iloc[rows]), " ".join([*notes, *said])
 
 

@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 
 from bayesdif.checks.dependence import dependent_sets
-from bayesdif.effects.decisions import NOT_GIVEN, hangs_on_linking
+from bayesdif.effects.decisions import NOT_TESTED, Direct, hangs_on_linking
 from bayesdif.inference.diagnostics import Convergence
 from bayesdif.model.build import Model
 from bayesdif.present.text.misfit import Misfit, misfits
+from bayesdif.results.columns import Z_95
 from bayesdif.results.posterior import Posterior
 from bayesdif.results.tables.fit_tables import Tables
 from bayesdif.results.tables.one_trait import item_bounds
@@ -63,4 +64,13 @@ class Findings(NamedTuple):
     @property
     def tested(self) -> Any:
         """The rows of `dif` in which DIF was looked for."""
-        return self.dif.loc[(self.dif["kind"] != "anchor") & (self.dif["verdict"] != NOT_GIVEN)]
+        return self.dif.loc[self.dif["verdict"] > NOT_TESTED]
+
+    @property
+    def doubtful_anchors(self) -> Any:
+        """The anchors' rows whose direct estimate is past the bound with the fit's certainty."""
+        estimate, high = (self.dif[name].to_numpy() for name in ("direct", "direct_high"))
+        bound = np.resize(item_bounds(self.model)[0], len(self.dif))
+        far = Direct(estimate, (high - estimate) / Z_95).beyond(bound) >= self.model.spec.certainty
+        rows = self.dif.loc[far & (self.dif["verdict"] == NOT_TESTED)]
+        return rows.sort_values("direct", key=abs, ascending=False)

@@ -71,6 +71,7 @@ def _trust(findings: Findings, tested: Any) -> str:
     basis = "all assume that most items have only trivial DIF"
     if model.anchors.any():
         basis = "all assume that the anchors are free of DIF"
+        basis += ", which the data contradict" if len(findings.doubtful_anchors) else ""
     elif model.spec.sampler == "program":
         basis = "all rest on the priors in the fit's own program"
     elif model.spec.anchors:
@@ -79,5 +80,4 @@ def _trust(findings: Findings, tested: Any) -> str:
         basis = "the answer hangs on which items are taken to be the fair ones"
     count = "all" if unsure == len(tested) else f"{unsure:,}" if unsure else "none"
     verb = "are" if unsure > 1 else "is"
-    short = f"inconclusive, that is under {model.spec.certainty:.0%} certain"
-    return f"Of {counted(len(tested), 'verdict')}, {count} {verb} {short}, and {basis}"
+    return f"Of {counted(len(tested), 'verdict')}, {count} {verb} inconclusive, and {basis}"

@@ -94,7 +94,10 @@ def _effects(findings: Findings) -> Iterator[str]:
         yield "A continuous item's effect is the difference in expected value, in pooled SDs and"
         yield "positive in favour of the focal group; it was flagged if dMACS was more likely than"
         yield f"not to exceed {spec.dmacs_bounds[0]:g}."
-    yield f"A verdict needed a posterior probability of {spec.certainty:g}."
+    if spec.weighting == "information" and not continuous.all():
+        yield "Trait values and splits of the scores were weighted by their information."
+    yield f"Calling DIF negligible, moderate or large needed a probability of {spec.certainty:g};"
+    yield "for negligible, the item's estimate without shrinkage had to agree."
     yield "We report posterior means and central 95% intervals."
 
 

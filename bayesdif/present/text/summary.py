@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesdif.effects.decisions import NOT_GIVEN
+from bayesdif.effects.decisions import FLAGGED, VERDICTS
 from bayesdif.errors import ConvergenceWarning, counted, listing, wrapped
 from bayesdif.inference.diagnostics import RHAT_BOUND, Convergence
 from bayesdif.inference.survey.clusters import cluster_counts
@@ -127,34 +127,56 @@ def about_items(findings: Findings) -> Iterator[str]:
     """Flags and verdicts."""
     tested = findings.tested
     several = findings.model.items.traits > 1
+    single = len(findings.dtf) == 1
     if tested.empty:
         kind = "DIF of their own" if several else "DIF"
         yield f"Every item is an anchor, so no {kind} was looked for."
+        yield from _about_anchors(findings, single)
         return
     if several:
         yield "The items' own DIF is what remains among persons who are equal on every trait."
-    single = len(findings.dtf) == 1
-    total = counted(len(tested), "item" if single else "item comparison")
+    total = counted(len(findings.dif), "item" if single else "item comparison")
     names = [
         f"{row['item']}{'' if single else ' in ' + str(row['group'])} "
         f"({row['effect']:+z.2f}{', nonuniform' if row['kind'] == 'nonuniform' else ''})"
         for _, row in tested.loc[tested["flagged"]].sort_values("size", ascending=False).iterrows()
     ]
+    counts = findings.dif["verdict"].value_counts()
+    present = [name for name in reversed(VERDICTS) if counts[name]]
+    flagged, others = (
+        ", ".join(f"{counts[name]:,} {name}" for name in present if (name in FLAGGED) == wanted)
+        for wanted in (True, False)
+    )
     if names:
         yield f"Flagged, as more likely than not to have DIF that matters, {len(names):,} of"
-        yield f"{total}: {listing(names)}."
+        yield f"{total} ({flagged}): {listing(names)}."
+        if others:
+            yield f"Not flagged: {others}."
     else:
-        yield f"None of {total} is flagged for DIF."
-    counts = findings.dif.loc[findings.dif["kind"] != "anchor", "verdict"].value_counts()
-    order = ("large", "moderate", "negligible", "inconclusive", NOT_GIVEN)
-    yield f"Verdicts: {listing(f'{counts[name]:,} {name}' for name in order if name in counts)}."
-    if "inconclusive" in counts:
-        certainty = findings.model.spec.certainty
-        yield f"Inconclusive means that the data cannot say with {certainty:.0%} certainty."
+        yield f"None of {total} is flagged for DIF: {others}."
+    certainty = f"{findings.model.spec.certainty:.0%}"
+    meanings = {
+        "probable": f"Probable means under {certainty} certain.",
+        "small": "Small means that there is DIF, but probably too little to matter.",
+        "inconclusive": "Inconclusive means that DIF is neither certain nor ruled out.",
+    }
+    yield from (meanings[name] for name in present if name in meanings)
+    yield from _about_anchors(findings, single)
     if findings.features is not None:
         for _, row in findings.features.head(_MOST_CONTRASTS).iterrows():
             feature = f"{row['feature']} ({row['contrast']})"
             yield f"For {row['group']}, {feature} adds {ranged(row, 'effect')} to the effect."
+
+
+def _about_anchors(findings: Findings, single: bool) -> Iterator[str]:
+    names = [
+        f"{row['item']}{'' if single else ' in ' + str(row['group'])} at {ranged(row, 'direct')}"
+        for _, row in findings.doubtful_anchors.iterrows()
+    ]
+    if names:
+        yield "The anchors disagree. Linked by the others, the direct estimate puts"
+        yield f"{listing(names, 5)}. An anchor with DIF moves every effect, so refit without the"
+        yield "worst of them."
 
 
 def about_groups(findings: Findings) -> Iterator[str]:
@@ -251,8 +273,8 @@ def item_table(findings: Findings) -> pd.DataFrame:
         points=shown("points", "+z.3f"),
         size=shown("size", ".2f"),
         p_dif=shown("p_dif", ".2f"),
-        verdict=dif["verdict"].where(dif["kind"] != "anchor", "(anchor)"),
-        flagged=np.where(dif["flagged"], dif["kind"], ""),
+        verdict=dif["verdict"].astype(str),
+        kind=dif["kind"].replace("none", ""),
         favours=dif["favours"],
     )
     if "explained" in dif:

@@ -9,9 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
+from bayesdif.effects.decisions import Direct
 from bayesdif.errors import DataError
 from bayesdif.inference.diagnostics import Convergence
 from bayesdif.model.build import Model
+from bayesdif.results.contrasts import contrasts
 from bayesdif.results.labelled import Group, Variable, groups_of, site_axis
 from bayesdif.results.parameter_labels import Key, feature_labels, keys, profile_keys
 from bayesdif.results.posterior import Posterior
@@ -26,7 +28,8 @@ def save(path: Path, posterior: Posterior) -> None:
     """Write the file whole, or leave what was there."""
     described = stored_model.describe(posterior.model)
     attributes = {"bayesdif_format": FORMAT_VERSION, "axes": json.dumps(_axes(posterior.model))}
-    contents = Contents(groups_of(posterior) | described.groups, attributes | described.attributes)
+    groups = groups_of(posterior) | described.groups | _direct_group(posterior)
+    contents = Contents(groups, attributes | described.attributes)
     netcdf.write(path, contents, compressed=("responses", "values"))
 
 
@@ -66,7 +69,28 @@ def load(path: Path) -> Posterior:
         device=kept["device"],
         release=kept["inference_library_version"],
         own_inference=bool(kept["own_inference"]),
+        direct=_saved_direct(contents, model, orders),
     )
+
+
+def _direct_group(posterior: Posterior) -> dict[str, Group]:
+    """With a row for each profile, like the draws, so that it too is found by its labels."""
+    if posterior.direct is None:
+        return {}
+    values = np.full((2, *posterior.reported["effect"].shape[2:]), np.nan)
+    values[:, posterior.contrasts.profiles] = posterior.direct
+    parts = (Variable(("group", "item"), each) for each in values)
+    return {"direct": Group(dict(zip(Direct._fields, parts, strict=True)), {})}
+
+
+def _saved_direct(
+    contents: Contents, model: Model, orders: dict[str, list[int] | None]
+) -> Direct | None:
+    if "direct" not in contents.groups:
+        return None
+    arrays = _reordered(contents.groups["direct"], orders).arrays
+    profiles = contrasts(model, model.responses.reference).profiles
+    return Direct(*(arrays[name][profiles] for name in Direct._fields))
 
 
 def _axes(model: Model) -> dict[str, list[Key]]:

@@ -110,7 +110,8 @@ class Tables:
 
     def _dif(self, pairs: Contrasts) -> pd.DataFrame:
         effects, position = self._of.effects(pairs), self.posterior.positions
-        return self._marked(one_trait.dif_table(self.model, pairs, effects, position))
+        direct = self._of.direct(pairs, effects["effect"])
+        return self._marked(one_trait.dif_table(self.model, pairs, effects, direct, position))
 
     @cached_property
     def _default_dif(self) -> pd.DataFrame:

@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 
 from bayesdif.effects import decisions
-from bayesdif.effects.items import shift_information, step_effects
+from bayesdif.effects.items import step_effects
 from bayesdif.effects.parameters import LETTERS, difficulties
 from bayesdif.inference.chains import Variables
 from bayesdif.model.build import Model
 from bayesdif.model.items import ItemBatch
-from bayesdif.results.columns import Columns, interval, labels, table
+from bayesdif.results.columns import Z_95, Columns, interval, labels, table, with_ordered_verdicts
 from bayesdif.results.contrasts import SHARED, Contrasts, both_sides
 from bayesdif.results.reported import curve_size, in_pieces
 
@@ -37,20 +37,17 @@ def item_bounds(model: Model) -> np.ndarray:
 
 
 def dif_table(
-    model: Model, pairs: Contrasts, draws: Variables, position: np.ndarray
+    model: Model, pairs: Contrasts, draws: Variables, direct: decisions.Direct, position: np.ndarray
 ) -> pd.DataFrame:
     """`draws` holds effect, size and points, (draw, contrast, item)."""
-    focal, _, latent = both_sides(model, position.mean(axis=0), pairs)
-    error = (
-        np.maximum(shift_information(model.items, focal, latent) * pairs.effective_n, 1e-12) ** -0.5
-    )
     decided = decisions.decide(
-        draws["effect"], draws["size"], item_bounds(model), error, model.spec.certainty
+        draws["effect"], draws["size"], direct, item_bounds(model), model.spec.certainty
     )
     for name in (name for name in decided if name.startswith("p_")):
-        defined = pairs.given & ~(model.items.is_continuous & name.startswith("p_ets"))
-        decided[name] = np.where(defined, decided[name], np.nan)
+        defined = ~model.anchors & ~(model.items.is_continuous & name.startswith("p_ets"))
+        decided[name] = np.where(pairs.given & defined, decided[name], np.nan)
     decided["kind"] = np.where(model.anchors, "anchor", decided["kind"])
+    decided["verdict"] = np.where(model.anchors, decisions.NOT_TESTED, decided["verdict"])
     decided["verdict"] = np.where(pairs.given, decided["verdict"], decisions.NOT_GIVEN)
     who = contrast_columns(model, pairs, axes=1)
     against = np.where(who["versus"] == SHARED, "others", who["versus"])
@@ -65,9 +62,11 @@ def dif_table(
         columns |= interval(name, draws[name])
     leading = {name: decided.pop(name) for name in ("p_dif", "flagged", "kind", "verdict")}
     columns |= leading | {"favours": np.where(clear, side, "")} | decided
+    for end, z in ("", 0), ("_low", -Z_95), ("_high", Z_95):
+        columns[f"direct{end}"] = direct.estimate + z * direct.sd
     if model.items.is_continuous.any():
         columns |= interval("residual_ratio", _residual_ratios(model, pairs, position))
-    return table(columns)
+    return with_ordered_verdicts(table(columns))
 
 
 def _residual_ratios(model: Model, pairs: Contrasts, position: np.ndarray) -> np.ndarray:
@@ -103,7 +102,7 @@ def steps_table(model: Model, pairs: Contrasts, position: np.ndarray) -> pd.Data
             **contrast_columns(model, pairs, axes=2),
             "score": np.array(codes),
             **interval("effect", draws["effect"]),
-            "p_dif": p_dif,
+            "p_dif": np.where(model.anchors[batch.items, None], np.nan, p_dif),
             "flagged": p_dif > 0.5,
             **interval("beyond_shift", draws["beyond_shift"]),
         }

@@ -1,0 +1,198 @@
+"""Each item's effect without shrinkage, linked by the other items.
+
+It needs no refit, and nothing of the prior's form. In each draw, put one item's own parameters at
+their maximum likelihood given the rest. That gives an effect t with a sampling variance v, and
+over the draws t varies with the linking. The item has pulled that linking toward itself, by as
+much as its prior shrinks t to the drawn effect. Tweedie's formula (Efron, 2011) turns the shrinkage
+into the slope and curvature of that pull, which is then divided out, as from the cavity
+distribution of expectation propagation (Minka, 2001).
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesdif.effects.decisions import Direct
+from bayesdif.inference.integration.choice import for_likelihood
+from bayesdif.inference.integration.integrator import Integrator
+from bayesdif.inference.laplace import Expansion, expand
+from bayesdif.inference.survey.clusters import needs_adjustment
+from bayesdif.model.build import Model
+from bayesdif.model.families import SHAPE_PARAMETERS
+from bayesdif.model.parameters.equations import Adjustment
+from bayesdif.model.parameters.rows import FREE, NONE, Rows, where
+from bayesdif.results.contrasts import Contrasts
+from bayesdif.results.reported import effects_of
+
+_SHARED_SD, _DIFFERENCE_SD = 2.0, 5.0
+"""Of normals around the posterior means. They keep an estimate finite where all answer alike."""
+_MOST_STEPS, _LONGEST_STEP = 3, 1.5
+_MOST_DRAWS = 2000
+_MOST_LEVERAGE = 0.85
+_NUDGE = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class _Quadratic:
+    """The log-likelihood around some position, with the wide normals added."""
+
+    expansion: Expansion
+    centre: np.ndarray
+    ridge: np.ndarray
+    """(slot,): the normals' means and precisions."""
+
+    def scores(self, positions: np.ndarray) -> np.ndarray:
+        """The gradient (draw, slot)."""
+        return self.expansion.gradient(positions) - self.ridge * (positions - self.centre)
+
+    def covariance(self, slots: np.ndarray) -> np.ndarray:
+        """(item, parameter, parameter): of each item's slots given all others; 0 for padding."""
+        present = slots != NONE
+        both = present[:, None] & present[..., None]
+        ridge = np.where(present, self.ridge[slots], 1)[..., None] * np.eye(slots.shape[1])
+        return np.linalg.inv(self.expansion.among(slots * present) * both + ridge) * both
+
+
+@dataclass(frozen=True, eq=False)
+class Unshrunk:
+    """What the direct estimates of any contrasts are made from. The anchors are free in it."""
+
+    model: Model
+    own: Rows
+    """A row for each slot that belongs to one item alone, in the items' order."""
+    draws: np.ndarray
+    """(draw, slot)."""
+    quadratic: _Quadratic
+    """Around the items' own estimates."""
+
+    @classmethod
+    def of(cls, model: Model, draws: np.ndarray, integrator: Integrator | None) -> "Unshrunk":
+        """`integrator` is the fit's, if it is at hand."""
+        layout, own = model.table.layout, _own_rows(model)
+        used = np.append(np.ones(layout.shared), model.equations.free)
+        draws, ridge = draws[_thinned(draws)] * used, np.zeros(layout.size)
+        ridge[own.slot] = np.where(own.column == NONE, _SHARED_SD, _DIFFERENCE_SD) ** -2
+        centre, used[own.slot] = draws.mean(axis=0), 1
+        equations = replace(model.equations, free=layout.split(used)[1])
+        integrator = integrator or for_likelihood(model, equations.cells(centre))
+        if needs_adjustment(model) and equations.adjustment is None:
+            equations = replace(equations, adjustment=_survey_adjustment(integrator, centre))
+        model = replace(model, equations=equations)
+        curvature = replace(integrator, model=model).curvature
+
+        def around(position: np.ndarray) -> _Quadratic:
+            expansion = expand(equations, position, curvature(equations.cells(position)))
+            return _Quadratic(expansion, centre, ridge)
+
+        quadratic = around(position := centre)
+        for _ in range(_MOST_STEPS):
+            step, error = _newton_step(model, own, quadratic, position)
+            if error < 1:
+                break
+            quadratic = around(position := position + step.clip(-_LONGEST_STEP, _LONGEST_STEP))
+        return cls(model, own, draws, quadratic)
+
+    def direct(self, pairs: Contrasts, effect: np.ndarray) -> Direct:
+        """`effect` has the posterior's draws for these contrasts: (draw, contrast, item)."""
+        model, effect = self.model, effect[_thinned(effect)]
+        scores = self.quadratic.scores(self.draws)
+        is_term, parts = np.arange(model.design.columns) < model.design.terms, []
+        for row, (focal, baseline) in enumerate(zip(pairs.focal, pairs.baseline, strict=True)):
+            # Of many groups, only the two sides are freed, so that the others pin the item down.
+            is_side = (focal != baseline) & (np.maximum(focal, baseline) == 1)
+            slots = _slots(model, self.own, [NONE, *np.flatnonzero(is_side | is_term).tolist()])
+            covariance, own_scores = self.quadratic.covariance(slots), scores[:, slots]
+            step = np.matvec(covariance, own_scores.mean(axis=0))
+            estimate, gradient = self._effects(pairs.only([row]), slots, step)
+            direction = np.matvec(covariance, gradient)
+            t = effect[:, row] + np.vecdot(own_scores, direction)
+            t += estimate - t.mean(axis=0)  # The straight line serves only for its spread.
+            parts.append(_without_own_pull(t, effect[:, row], np.vecdot(direction, gradient)))
+        known = pairs.given & ~_lone_anchors(model, pairs)
+        return Direct(*np.where(known, np.stack(parts, axis=1), np.nan))
+
+    def _effects(
+        self, pair: Contrasts, slots: np.ndarray, step: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each item's effect after a step from the centre, and its gradient (item, parameter)."""
+        present, everything = slots != NONE, np.ones(len(slots), dtype=bool)
+        # An item's effect depends on no other item's own slots, so all move at once.
+        at = np.tile(self.quadratic.centre, (slots.shape[1] + 1, 1))
+        at[:, slots[present]] += step[present]
+        at[1 + np.nonzero(present)[1], slots[present]] += _NUDGE
+        unanchored = replace(self.model, anchors=~everything)
+        effects = effects_of(unanchored, pair, everything, at)["effect"][:, 0]
+        return effects[0], (effects[1:] - effects[0]).T / _NUDGE
+
+
+def _without_own_pull(t: np.ndarray, effect: np.ndarray, variance: np.ndarray) -> Direct:
+    """From draws (draw, item) of t and of the effect, and t's sampling variance."""
+    shrinkage, linking = t - effect, t.var(axis=0)
+    # Where an item's prior holds the linking, that varies by less than the item's own error. Any
+    # excess comes from rival linkings, across which a straight line must not be extrapolated.
+    scale = np.maximum(variance, linking) + 1e-12
+    leverage = (shrinkage * (t - t.mean(axis=0))).mean(axis=0) * variance / scale**2
+    freed = linking / (1 - leverage.clip(-1, _MOST_LEVERAGE))
+    estimate = t.mean(axis=0) + shrinkage.mean(axis=0) * freed / scale
+    return Direct(estimate, np.sqrt(variance + freed))
+
+
+def _newton_step(
+    model: Model, own: Rows, quadratic: _Quadratic, position: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """For each item by itself; and about how many standard errors the quadratic is off there."""
+    moved, error, design = position.copy(), 0.0, model.design
+    blocks = [[column] for column in range(design.terms, design.columns)]
+    for sets in ([[NONE, *range(design.terms)]], blocks):
+        scores = quadratic.scores(moved[None])[0]
+        for slots in (_slots(model, own, columns) for columns in sets):
+            covariance, present = quadratic.covariance(slots), slots != NONE
+            step = np.matvec(covariance, scores[slots])[present]
+            sd = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2)[present])
+            moved[slots[present]] += step
+            error = max(error, np.max(step**2 / sd, initial=0))
+    return moved - position, error
+
+
+def _slots(model: Model, own: Rows, columns: Sequence[int]) -> np.ndarray:
+    """(item, parameter): the slots in some columns, padded with NONE. Column NONE is shared."""
+    chosen = np.isin(own.column, columns)
+    owner = own.owner[chosen]
+    place = np.arange(len(owner)) - np.searchsorted(owner, owner)
+    slots = np.full((len(model.anchors), place.max(initial=0) + 1), NONE)
+    slots[owner, place] = own.slot[chosen]
+    return slots
+
+
+def _thinned(draws: np.ndarray) -> slice:
+    return np.s_[:: -(-len(draws) // _MOST_DRAWS)]
+
+
+def _own_rows(model: Model) -> Rows:
+    """By item. Tied parameters, searched loadings and those that need a prior stay as drawn."""
+    rows = where(model.table.rows, model.table.rows.slot != NONE)
+    first_owner = np.full(model.table.layout.size, NONE)
+    first_owner[rows.slot] = rows.owner
+    tied = rows.slot[rows.owner != first_owner[rows.slot]]
+    weak = [name for name, shape in SHAPE_PARAMETERS.items() if shape.needs_prior]
+    is_difference = rows.column != NONE
+    own = (rows.status == FREE) | (is_difference & model.anchors[rows.owner])
+    own &= (rows.owner != NONE) & (is_difference | (rows.kind == ""))
+    rows = where(rows, own & ~np.isin(rows.slot, tied) & ~np.isin(rows.role, weak))
+    return where(rows, np.argsort(rows.owner, kind="stable"))
+
+
+def _lone_anchors(model: Model, pairs: Contrasts) -> np.ndarray:
+    """(contrast, item): the only anchor of one of its traits, which nothing else links."""
+    anchoring = (pairs.given & model.anchors)[:, None] & model.factors.pattern
+    return (anchoring & (anchoring.sum(axis=-1, keepdims=True) == 1)).any(axis=1)
+
+
+def _survey_adjustment(integrator: Integrator, position: np.ndarray) -> Adjustment:
+    """A saved fit does not hold it."""
+    from bayesdif.inference.mode import Mode  # These import JAX.
+    from bayesdif.inference.prior import read_prior
+    from bayesdif.inference.survey import sandwich
+
+    return sandwich.adjustment(Mode(integrator, read_prior(integrator.model.table), position))
