@@ -82,7 +82,7 @@ def test_copies_of_a_person_in_one_cluster_add_no_precision(planted, planted_fit
     once = planted_fit.dif()
     fit = bd.fit(copies, items="I*", group="group", cluster="person", seed=1)
     model = fit.model
-    saved = replace(model, equations=replace(model.equations, adjustment=None))
-    for dif in (fit.dif(), changed(fit, model=saved, direct=None).dif()):
+    old_file = replace(model, equations=replace(model.equations, adjustment=None))
+    for dif in (fit.dif(), changed(fit, model=old_file, direct=None).dif()):
         np.testing.assert_allclose(dif["direct"], once["direct"], atol=0.06)
         np.testing.assert_allclose(width(dif, "direct"), width(once, "direct"), rtol=0.15)

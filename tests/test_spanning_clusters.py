@@ -68,3 +68,4 @@ def test_a_fit_of_three_waves_has_those_errors_and_is_saved(tmp_path):
     fit.save(tmp_path / "fit.nc")
     loaded = bd.load(tmp_path / "fit.nc")
     assert loaded.draws.identical(fit.draws) and loaded.scores().equals(fit.scores())
+    pd.testing.assert_frame_equal(loaded.dif(versus=1), fit.dif(versus=1))

@@ -190,9 +190,10 @@ def _lone_anchors(model: Model, pairs: Contrasts) -> np.ndarray:
 
 
 def _survey_adjustment(integrator: Integrator, position: np.ndarray) -> Adjustment:
-    """A saved fit does not hold it."""
+    """Formats 1 and 2 do not hold it. Their releases adjusted each of many groups alone."""
     from bayesdif.inference.mode import Mode  # These import JAX.
     from bayesdif.inference.prior import read_prior
     from bayesdif.inference.survey import sandwich
 
-    return sandwich.adjustment(Mode(integrator, read_prior(integrator.model.table), position))
+    mode = Mode(integrator, read_prior(integrator.model.table), position)
+    return sandwich.adjustment_at(mode, between_groups=False)

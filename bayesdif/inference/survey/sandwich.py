@@ -33,7 +33,7 @@ _RIDGE = 0.25
 
 def adjusted(mode: Mode) -> Mode:
     """From the curvature and the persons' scores at the unadjusted mode."""
-    adjustment = _adjustment(mode)
+    adjustment = adjustment_at(mode, between_groups=True)
     model = with_cluster_errors(mode.model, adjustment.loadings.shape[-1])
     sites = {name: mode.position[slots] for name, slots in mode.model.table.slots.items()}
     if model is not mode.model:
@@ -44,7 +44,8 @@ def adjusted(mode: Mode) -> Mode:
     return mode.with_model(table=model.table, equations=equations)
 
 
-def _adjustment(mode: Mode) -> Adjustment:
+def adjustment_at(mode: Mode, between_groups: bool) -> Adjustment:
+    """Without `between_groups` it needs no cluster errors."""
     model, cells = mode.model, mode.cells
     at, counts = mode.curvature(with_scores=True), cluster_counts(model)
     assert at.scores is not None
@@ -68,7 +69,9 @@ def _adjustment(mode: Mode) -> Adjustment:
         fewest = max(counts[unit] if model.design.blocks else counts.min(), FEWEST_CLUSTERS)
         variance = _shrunken_variance(units[-1], owner, fewest)
         scalings.append(matrix_power(variance, -0.5, LEAST_VARIANCE))
-    loadings = np.array(cluster_loadings(units, roles))
+    loadings = np.zeros((len(units), len(roles), 0))
+    if between_groups:
+        loadings = np.array(cluster_loadings(units, roles))
     own = inverse_roots
     if loadings.size:
         own = own @ matrix_power(np.eye(len(owner)) - loadings @ loadings.mT, -0.5)

@@ -5,6 +5,7 @@ order of the parameter table and the layout of a position are no part of the for
 """
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from bayesdif.effects.decisions import Direct
 from bayesdif.errors import DataError
 from bayesdif.inference.diagnostics import Convergence
 from bayesdif.model.build import Model
+from bayesdif.model.parameters.equations import Adjustment
 from bayesdif.results.contrasts import contrasts
 from bayesdif.results.labelled import Group, Variable, groups_of, site_axis
 from bayesdif.results.parameter_labels import Key, feature_labels, keys, profile_keys
@@ -22,6 +24,7 @@ from bayesdif.results.storage.migrations import to_format_3
 from bayesdif.results.storage.netcdf import Contents
 
 FORMAT_VERSION = 3
+_ADJUSTMENT_AXES = [("unit", "coordinate", *last) for last in ((), ("other",), ("error",))]
 
 
 def save(path: Path, posterior: Posterior) -> None:
@@ -29,6 +32,9 @@ def save(path: Path, posterior: Posterior) -> None:
     described = stored_model.describe(posterior.model)
     attributes = {"bayesdif_format": FORMAT_VERSION, "axes": json.dumps(_axes(posterior.model))}
     groups = groups_of(posterior) | described.groups | _direct_group(posterior)
+    if (adjustment := posterior.model.equations.adjustment) is not None:
+        parts = zip(Adjustment._fields, _ADJUSTMENT_AXES, adjustment, strict=True)
+        groups["survey"] = Group({k: Variable(axes, v) for k, axes, v in parts if v.size}, {})
     contents = Contents(groups, attributes | described.attributes)
     netcdf.write(path, contents, compressed=("responses", "values"))
 
@@ -44,7 +50,7 @@ def load(path: Path) -> Posterior:
         contents = to_format_3(path)
     elif not has_checksum:
         raise netcdf.damaged(path)
-    model = stored_model.rebuild(contents)
+    model = _with_saved_adjustment(stored_model.rebuild(contents), contents)
     saved, orders = json.loads(contents.attributes["axes"]), {}
     for axis, wanted in _axes(model).items():
         if axis in saved:
@@ -71,6 +77,15 @@ def load(path: Path) -> Posterior:
         own_inference=bool(kept["own_inference"]),
         direct=_saved_direct(contents, model, orders),
     )
+
+
+def _with_saved_adjustment(model: Model, contents: Contents) -> Model:
+    """The direct estimates of other contrasts need the likelihood that the draws came from."""
+    if "survey" not in contents.groups:
+        return model
+    arrays = contents.groups["survey"].arrays
+    adjustment = Adjustment(**{"loadings": np.zeros((*arrays["centre"].shape, 0)), **arrays})
+    return replace(model, equations=replace(model.equations, adjustment=adjustment))
 
 
 def _direct_group(posterior: Posterior) -> dict[str, Group]:
