@@ -1,75 +1,88 @@
-"""A latent distribution of another shape is one class, and everything then uses it."""
+"""A trait that is not normal, and persons off the scale, against integration by SciPy."""
 
 import jax
 import numpy as np
 import pandas as pd
 import pytest
 from helpers import jit_once, model_of, of_cells, pack
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import integrate, special, stats
 
 import bayesdif as bd
 from bayesdif.checks.replicates import Blocks
 from bayesdif.inference.prepare import prepare
-from bayesdif.model import build
-from bayesdif.model.arrays import log_normal_cdf
-from bayesdif.model.latent import Density, DensityParameter, Latent
-from bayesdif.model.prior_forms import Normal
-from bayesdif.model.traits import Traits
+from bayesdif.model.additions.flexible import Flexible
+from bayesdif.model.latent import Latent
+
+Z = np.linspace(-9, 9, 3601)
 
 
-class SkewNormal(Density):
-    title = "skew-normal"
-    parameters = (DensityParameter("skew", 1, Normal(mean=3, sd=0.1), Normal(mean=-6, sd=0.1)),)
-
-    def log_tilt(self, z, values):
-        return log_normal_cdf(values * z)
-
-
-@pytest.fixture
-def skewed(monkeypatch):
-    monkeypatch.setattr(build, "traits_of", lambda *_: Traits(density=SkewNormal()))
+def density_of(weights):
+    """On `Z`, normalized by Simpson's rule."""
+    tilted = stats.norm.pdf(Z) * np.exp(Flexible().log_tilt(Z, np.asarray(weights)))
+    return tilted / integrate.simpson(tilted, x=Z)
 
 
 @pytest.fixture(scope="module")
 def frame():
     """Opposite skews, and DIF in the first item alone."""
     generator, focal = np.random.default_rng(1), np.repeat([0, 1], [1501, 1500])
-    trait = stats.skewnorm.rvs(3 - 6 * focal, 2.4 * focal - 1.1, 1.5, random_state=generator)
-    logits = 1.6 * trait[:, None] + np.linspace(-1.5, 1.5, 8) - np.outer(focal, np.eye(8)[0])
+    trait = stats.skewnorm.rvs(5 - 10 * focal, 2.4 * focal - 1.1, 1.5, random_state=generator)
+    logits = 2 * trait[:, None] + np.linspace(-2.5, 2.5, 12) - np.outer(focal, np.eye(12)[5])
     answers = (generator.logistic(size=logits.shape) < logits) * 1
     return pd.DataFrame(answers).add_prefix("I").assign(group=focal)
 
 
-def test_moments_densities_quantiles_and_draws_match_scipy():
-    location, scale, skew = np.array([[-1.0, 0.5], [1.5, 0.7], [3.0, -2.0]])
-    latent = Latent(location[:, None], scale[:, None, None], skew[:, None], SkewNormal())
-    exact = stats.skewnorm(skew[:, None], location[:, None], scale[:, None])
-    x, shares = np.linspace(-2, 2, 9), np.array([0.05, 0.5, 0.9])
-    np.testing.assert_allclose(latent.mean, exact.mean(), atol=1e-6)
-    np.testing.assert_allclose(latent.sd, exact.std(), atol=1e-6)
-    np.testing.assert_allclose(latent.log_pdf(0, x), exact.logpdf(x), atol=1e-6)
-    np.testing.assert_allclose(latent.quantiles(shares)[:, 0], exact.ppf(shares), atol=0.005)
+@given(st.lists(st.floats(-2.5, 2.5), min_size=8, max_size=8))
+def test_moments_densities_and_quantiles_match_integration(weights):
+    latent = Latent(np.array([0.5]), np.array([[1.5]]), np.array(weights), Flexible())
+    x, density = 0.5 + 1.5 * Z, density_of(weights) / 1.5
+    mean = integrate.simpson(x * density, x=x)
+    variance, third = (integrate.simpson((x - mean) ** k * density, x=x) for k in (2, 3))
+    found = [latent.mean[0], latent.sd[0], latent.skewness]
+    np.testing.assert_allclose(found, [mean, variance**0.5, third / variance**1.5], atol=1e-5)
+    np.testing.assert_allclose(np.exp(latent.log_pdf(0, x)), density, atol=1e-6)
+    shares, below = np.array([0.05, 0.5, 0.9]), integrate.cumulative_trapezoid(density, x)
+    reached = np.interp(latent.quantiles(shares)[0], x[1:], below)
+    np.testing.assert_allclose(reached, shares, atol=0.003)
     over = latent.quadrature()
-    np.testing.assert_allclose(
-        over.mean(latent.traits_at(over.nodes[None])), exact.mean(), atol=0.01
-    )
-    drawn = latent.traits_at(latent.draw_z(5000, np.random.default_rng(0)))[:, 0]
-    assert min(stats.kstest(each, "uniform").pvalue for each in exact.cdf(drawn)) > 0.01
+    assert over.mean(latent.traits_at(over.nodes[None]))[0] == pytest.approx(mean, abs=0.02)
 
 
-def test_the_likelihood_its_curvature_and_replicates_follow_it(skewed, frame, double_precision):
-    mode = prepare(model_of(frame.iloc[::10, 5:]))[0]
+def test_the_weights_leave_the_mean_and_sd_nearly_alone():
+    weights = np.random.default_rng(0).normal(0, 2, (200, 8))
+    latent = Latent(np.zeros((200, 1)), np.ones((200, 1, 1)), weights, Flexible())
+    assert np.quantile(np.abs([latent.mean, latent.sd - 1]), 0.9) < 0.06
+    assert np.ptp(latent.skewness) > 3
+
+
+def test_the_likelihood_its_curvature_and_replicates_follow_it(frame, double_precision):
+    few = frame.iloc[::6, [4, 5, 6, 7, -1]]
+    few = few.assign(I7=1 - few["I7"])
+    mode = prepare(model_of(few, additions=["shape", "floor", "ceiling", "random"]))[0]
     model, cells, integrator = mode.model, mode.cells, mode.integrator
 
-    def chance(z, answers, cell):
-        right = special.expit(cell[:3] * z + cell[3:6])
-        return np.where(answers, right, 1 - right).prod() * stats.skewnorm.pdf(z, cell[6])
+    def by_class(answers, cell):
+        slope, location, chance, weights, log_odds = np.split(cell, [4, 8, 12, 20])
+        right = special.expit(slope * Z[:, None] + location)
+        on_scale = np.where(answers, right, 1 - right).prod(axis=1) * density_of(weights)
+        each = [
+            integrate.simpson(on_scale, x=Z),
+            list(answers) == [0, 0, 0, 1],
+            list(answers) == [1, 1, 1, 0],
+            stats.bernoulli.pmf(answers, special.expit(chance[0])).prod(),
+        ]
+        return special.softmax([0, *log_odds]) * each
 
-    patterns, counts = np.unique(
-        np.column_stack([model.responses.group, model.responses.values]), axis=0, return_counts=True
-    )
-    exact = [integrate.quad(chance, -8, 8, (row[1:], cells[int(row[0])]))[0] for row in patterns]
+    rows = np.column_stack([model.responses.group, model.responses.values])
+    patterns, first, counts = np.unique(rows, axis=0, return_index=True, return_counts=True)
+    joint = np.array([by_class(row[1:], cells[int(row[0])]) for row in patterns])
+    exact = joint.sum(axis=1)
     assert mode.log_likelihood() == pytest.approx(counts @ np.log(exact), abs=0.05)
+    off_scale = integrator.off_scale(cells)[integrator.patterns.of_person[first]]
+    np.testing.assert_allclose(off_scale, joint[:, 1:] / exact[:, None], atol=1e-3)
+
     compiled = of_cells(model, integrator.grid, pack(integrator.patterns, single=False))
     value, gradient = jit_once(jax.value_and_grad(compiled))(cells)
     assert value == pytest.approx(mode.log_likelihood(), abs=1e-6)
@@ -78,25 +91,32 @@ def test_the_likelihood_its_curvature_and_replicates_follow_it(skewed, frame, do
 
     blocks, generator = Blocks(model), np.random.default_rng(0)
     at = model.equations.standardize(mode.position)
-    made = np.array([blocks.joined(blocks.replicate(at, generator)) for _ in range(100)])
-    all_right = made[..., model.responses.members[1]].prod(axis=1).mean()
-    assert patterns[-1].all() and all_right == pytest.approx(exact[-1], abs=0.015)
+    made = np.hstack(
+        [
+            blocks.joined(blocks.replicate(at, generator))[:, model.responses.members[1]]
+            for _ in range(200)
+        ]
+    )
+    own = patterns[:, 0] == 1
+    shares = [(row[1:] == made.T).all(axis=1).mean() for row in patterns[own]]
+    np.testing.assert_allclose(shares, exact[own], atol=0.006)
 
 
-def test_a_fit_uses_it_in_effects_scores_checks_plots_and_files(skewed, frame, tmp_path):
+def test_a_fit_finds_it_and_uses_it_in_effects_scores_checks_plots_and_files(frame, tmp_path):
     bd.fit(frame, group="group", seed=1).save(tmp_path / "fit.nc")
     fit = bd.load(tmp_path / "fit.nc")
-    assert list(fit.dif()["flagged"]) == [True] + [False] * 7
-    first, second = stats.skewnorm(3, -1.1, 1.5), stats.skewnorm(-3, 1.3, 1.5)
-    impact = fit.impact().iloc[1]
+    assert fit.additions == ("shape",) and list(np.flatnonzero(fit.dif()["flagged"])) == [5]
+    first, second = stats.skewnorm(5, -1.1, 1.5), stats.skewnorm(-5, 1.3, 1.5)
+    impact, dif = fit.impact().iloc[1], fit.dif().iloc[5]
     assert impact["mean_low"] < (second.mean() - first.mean()) / first.std() < impact["mean_high"]
-    points = second.expect(lambda x: special.expit(1.6 * x - 2.5) - special.expit(1.6 * x - 1.5))
-    assert fit.dif()["points_low"][0] < points < fit.dif()["points_high"][0]
+    assert impact["skewness_low"] < second.stats("s") < impact["skewness_high"] < 0
+    points = second.expect(lambda x: special.expit(2 * x - 1.227) - special.expit(2 * x - 0.227))
+    assert dif["points_low"] < points < dif["points_high"]
     values = fit.scores()["pv1"].groupby(frame["group"])
     np.testing.assert_allclose(values.mean(), fit.impact()["mean"], atol=0.08)
-    np.testing.assert_allclose(values.skew(), [first.stats("s"), second.stats("s")], atol=0.2)
+    np.testing.assert_allclose(values.skew(), [first.stats("s"), second.stats("s")], atol=0.35)
     assert not fit.check(100)["alarm"].any()
     x, density = fit.plot.latent().axes[0].lines[0].get_data()
     assert x[density.argmax()] < -0.2  # The reference has mean 0, and a long upper tail.
     fit.report(tmp_path / "report.html", checks=False)
-    assert "skew-normal" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "a trait that is not normal" in (tmp_path / "report.html").read_text(encoding="utf-8")

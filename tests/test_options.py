@@ -14,7 +14,7 @@ from bayesdif.api import fitting
 
 NEW_FIELDS = """
     jackknife: Names = Field(default=(), description="The zones and their replicates.")
-    latent: Annotated[str, one_of(("auto", "normal"))] = Field(default="auto", description="Shape.")
+    tails: Annotated[str, one_of(("auto", "normal"))] = Field(default="auto", description="Shape.")
     scaling: float = 1.0
     pooled: bool = True
     comparisons: dict[str, str] = Field(default_factory=dict)
@@ -43,11 +43,11 @@ def stop(data, spec):
 
 specs, fitting.read_responses = [], stop
 options = dict(
-    jackknife=("Z", "R"), latent="normal", scaling=1.7, pooled=False, comparisons={"sex": "M"}
+    jackknife=("Z", "R"), tails="normal", scaling=1.7, pooled=False, comparisons={"sex": "M"}
 )
 Path("spec.toml").write_text('''
 jackknife = ["Z", "R"]
-latent = "normal"
+tails = "normal"
 scaling = 1.7
 pooled = false
 comparisons = {sex = "M"}
@@ -56,7 +56,7 @@ with pytest.raises(SystemExit):
     bd.fit("data.csv", group="g", **options)
 with pytest.raises(SystemExit):
     bd.fit("data.csv", group="g", spec="spec.toml")
-flags = "--jackknife Z,R --latent normal --scaling 1.7 --no-pooled --comparisons sex=M"
+flags = "--jackknife Z,R --tails normal --scaling 1.7 --no-pooled --comparisons sex=M"
 CliRunner().invoke(app, f"fit data.csv --group g {flags}", catch_exceptions=False)
 assert [spec.model_dump(include=set(options)) for spec in specs] == [options] * 3
 

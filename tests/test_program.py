@@ -85,7 +85,7 @@ def samplers_density(target, positions, us):
 
 
 def programs_density(table, observed, positions, us):
-    """Of the same, with `share` and `upper` integrated out by a rule that is exact for them."""
+    """Of the same, with the shares, the centres and the variances integrated out exactly."""
     nodes, weights = special.roots_sh_legendre(10)
     proportions = [n for n, rows in table.sites.items() if rows.role[0] in ("share", "upper")]
     centre = {name: np.full(len(table.sites[name]), 0.5) for name in proportions}
@@ -108,6 +108,26 @@ def programs_density(table, observed, positions, us):
 
         return jax.vmap(one, axis_size=len(points))(stacked)
 
+    learned = [name.removesuffix("_centre") for name in table.sites if name.endswith("_centre")]
+
+    def by_bayes_rule(values):
+        """Any centres and variances, and their log posterior density, which is conjugate."""
+        found, log_posterior = {}, 0
+        for name in learned:
+            rows, centres = table.sites[name], table.sites[f"{name}_centre"]
+            (df, scale), (mean, ratio) = table.sites[f"{name}_variance"].prior[0], centres.prior[0]
+            centre, variance = np.random.default_rng(len(values)).uniform(0.3, 1, (2, len(centres)))
+            for k, trait in enumerate(centres.trait):
+                own = np.append(mean, values[name][rows.trait == trait])
+                weights = np.append(ratio**-2, np.ones(len(own) - 1))
+                middle = np.average(own, weights=weights)
+                squares = df * scale**2 + weights @ (own - middle) ** 2
+                shape, sd = (df + len(own) - 1) / 2, np.sqrt(variance[k] / weights.sum())
+                log_posterior += stats.invgamma.logpdf(variance[k], shape, scale=squares / 2)
+                log_posterior += stats.norm.logpdf(centre[k], middle, sd)
+            found |= {f"{name}_centre": centre, f"{name}_variance": variance}
+        return found, log_posterior
+
     kinds = sorted(set(table.rows.kind) - {""})
     for position, u in zip(positions, us, strict=True):
         values, jacobian = {name: position[slots] for name, slots in table.slots.items()}, 0
@@ -116,8 +136,9 @@ def programs_density(table, observed, positions, us):
             part = special.expit(special.logit(median / upper) + sd * u[kinds.index(rows.kind[0])])
             values[rows.name[0]] = np.array([upper * part])
             jacobian += np.log(part * (1 - part))
-        first, *others = np.asarray(densities(observed, values, stacked)) + log_weights
-        yield summed_by_part(first, others, sizes) + jacobian
+        found, log_posterior = by_bayes_rule(values)
+        first, *others = np.asarray(densities(observed, values | found, stacked)) + log_weights
+        yield summed_by_part(first, others, sizes) + jacobian - log_posterior
 
 
 def assert_one_density(frame, options):
@@ -128,7 +149,7 @@ def assert_one_density(frame, options):
         free = table.position({name: np.ones(len(slots)) for name, slots in table.slots.items()})
         learned = [f"{kind}_spike" in table.sites for kind in sorted(set(table.rows.kind) - {""})]
         positions = free * (mode.position + generator.normal(0, 0.15, (4, len(free))))
-        positions[0] *= ~np.append(0 * mode.prior.shared_sd, mode.prior.sparse).astype(bool)
+        positions[0] *= ~np.append(0 * mode.prior.shared_mean, mode.prior.sparse).astype(bool)
         us = learned * generator.normal(size=(4, len(learned)))
         ours = np.array(list(samplers_density(target, positions, us)))
         programs = np.array(list(programs_density(table, target.observed, positions, us)))
@@ -147,6 +168,15 @@ def test_the_samplers_density_is_the_programs_for_every_design(name):
     assert_one_density(*designs.design(name))
 
 
+@pytest.mark.parametrize(
+    ("categories", "additions"),
+    [(2, ["shape", "random", "guessing"]), (3, ["floor", "ceiling", "random", "style"])],
+)
+def test_the_samplers_density_is_the_programs_for_every_addition(categories, additions):
+    frame = bd.simulate(60, 3, categories=categories, dif=[-1], seed=1)
+    assert_one_density(frame, {"group": "group", "additions": additions})
+
+
 def test_the_program_is_the_manuals_prior_times_the_likelihood(double_precision):
     model, generator = model_of(bd.simulate(40, 3, seed=5)), np.random.default_rng(6)
     slope, location, tilt, shift = generator.normal(0.3, 0.2, (4, 3))
@@ -158,6 +188,12 @@ def test_the_program_is_the_manuals_prior_times_the_likelihood(double_precision)
         "slope_share": [0.4],
         "shift_upper": [0.3],
         "slope_upper": [0.9],
+        "shift_spike": [0.15],
+        "slope_spike": [0.06],
+        "slope_centre": [0.8],
+        "slope_variance": [0.36],
+        "location_centre": [-0.2],
+        "location_variance": [1.44],
     }
     observed = Observed(model.equations, normal_grid(121, 8), pack(collapse(model), False))
     found = jit_once(lambda at: log_density(program.program, (model.table, observed), {}, at)[0])(
@@ -165,11 +201,16 @@ def test_the_program_is_the_manuals_prior_times_the_likelihood(double_precision)
     )
     focal = [*(slope * np.exp(log_sd) + tilt), *(location + slope * mean + shift)]
     normal = stats.norm.pdf
+    width, median, upper = np.array([[0.15, 0.06], [0.1, 0.05], [0.45, 0.3]])
     prior = [
-        normal(slope, 1, 1.5),
-        normal(location, 0, 3),
-        0.8 * normal(shift, 0, 0.05) + [0.06, 0.14] @ normal(shift, [[0.72], [-0.72]], 0.54),
-        0.6 * normal(tilt, 0, 0.05) + [0.36, 0.04] @ normal(tilt, [[0.48], [-0.48]], 0.36),
+        normal(slope, 0.8, 0.6),
+        normal(location, -0.2, 1.2),
+        normal([0.8, -0.2], [1, 0], [0.6 * 1.5 / 0.5, 1.2 * 3 / 1.25]),
+        stats.invgamma.pdf([0.36, 1.44], 3, scale=[3 * 0.5**2, 3 * 1.25**2]),
+        normal(special.logit(width / upper), special.logit(median / upper), 1.25)
+        / (width * (1 - width / upper)),
+        0.8 * normal(shift, 0, 0.15) + [0.06, 0.14] @ normal(shift, [[0.72], [-0.72]], 0.54),
+        0.6 * normal(tilt, 0, 0.06) + [0.36, 0.04] @ normal(tilt, [[0.48], [-0.48]], 0.36),
         [normal(mean, 0, 1.5), normal(log_sd, 0, 0.5)],
         stats.beta.pdf([0.2, 0.4], 1, 3),
         stats.beta.pdf([0.3, 0.9], 3, 3),
@@ -182,10 +223,13 @@ def test_every_site_is_named_in_the_manual():
     manual = set(
         re.findall(r"`([\w{}]+)`", (ROOT / "docs" / "model.md").read_text(encoding="utf-8"))
     )
-    for name in designs.NAMES:
-        frame, options = designs.design(name)
+    everything = {"additions": ["shape", "floor", "ceiling", "random", "style"]}
+    with_additions = designs.design("mixed families")[0], {"items": "I*", **everything}
+    for frame, options in [*map(designs.design, designs.NAMES), with_additions]:
         for site, rows in model_of(frame, **options).table.sites.items():
             hyperparameter = rows.role[0] in ("share", "upper", "spike")
+            if rows.role[0] in ("centre", "variance"):
+                site = f"{{name}}_{rows.role[0]}"
             assert (f"{{kind}}_{rows.role[0]}" if hyperparameter else site) in manual
 
 
@@ -221,7 +265,7 @@ def test_the_draws_keep_the_indicators_and_hyperparameters(planted_fit, many_gro
     expected = (1 + in_slab.sum()) / (1 + 3 + 12)
     assert sites["shift_share"].mean() == pytest.approx(expected, abs=0.015)
     trivial = sites["shift_difference"].where(sites["shift_indicator"] == 0)
-    assert 0.03 < trivial.std() < 0.06
+    assert trivial.std() == pytest.approx((sites["shift_spike"] ** 2).mean() ** 0.5, rel=0.25)
     many = many_groups_fit.draws["parameters"]
     assert many["shift_share"].shape[2] == 6 and 0 < many["shift_spike"].mean() < 0.15
 

@@ -55,6 +55,11 @@ class Fit(Fitted):
         return self.model.spec
 
     @property
+    def additions(self) -> tuple[str, ...]:
+        """What the model allowed for besides DIF, such as "guessing". See `docs/model.md`."""
+        return self.model.additions
+
+    @property
     def priors(self) -> Priors:
         return self.model.spec.priors
 

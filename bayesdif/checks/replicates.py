@@ -49,9 +49,14 @@ class Blocks:
         for persons in self.persons:
             cell = self.model.design.cell[persons[:, 0]]
             own, z = parameters[cell], cells.latent[cell].draw_z(persons.shape[1], generator)
+            classes = cells.latent[cell].draw_classes(persons.shape[1], generator)
             values = np.empty((len(items.points), *persons.shape), np.float32)
             for batch in items.batches:
                 table = batch.log_probabilities(own, z[:, None] if items.traits == 1 else z)
+                if batch.off_scale:
+                    of_classes = batch.off_scale.log_probabilities(own)
+                    for k in range(of_classes.shape[-1]):
+                        table = np.where(classes[:, None, None] == k, of_classes[..., [k]], table)
                 answers = draw_answers(batch.family, table, generator)
                 if batch.family.continuous:
                     answers = (

@@ -16,16 +16,16 @@ from bayesdif.model.parameters.equations import Equations
 
 
 class NormalPrior(NamedTuple):
-    """Independent normals for the shared parameters, and for (row, coefficient)."""
+    """A joint normal for the shared parameters, and independent ones for (row, coefficient)."""
 
     shared_mean: Array
-    shared_sd: Array
+    shared_precision: Array
     mean: Array
     sd: Array
 
     def log_kernel(self, shared: Array, coefficients: Array) -> float:
         """The log-density, without its constant."""
-        squares = (((shared - self.shared_mean) / self.shared_sd) ** 2).sum()
+        squares = (shared - self.shared_mean) @ self.shared_precision @ (shared - self.shared_mean)
         return -0.5 * float(squares + (((coefficients - self.mean) / self.sd) ** 2).sum())
 
 
@@ -161,14 +161,13 @@ def factor_blocks(expansion: Expansion, prior: NormalPrior) -> Conditional:
 
 def reduce(expansion: Expansion, prior: NormalPrior, blocks: Conditional) -> Reduced:
     """Integrate out the blocks, and then the shared parameters. Without blocks it is constant."""
-    coupling, n = blocks.coupling.reshape(-1, len(expansion.outer)), len(prior.shared_sd)
+    coupling, n = blocks.coupling.reshape(-1, len(expansion.outer)), len(prior.shared_mean)
     precision = expansion.outer - inner(coupling, coupling)
     linear = expansion.outer_linear - blocks.shift.ravel() @ coupling
-    of_prior = prior.shared_sd**-2
     shared = Conditional.of(
-        precision[:n, :n] + of_prior * np.eye(n),
+        precision[:n, :n] + prior.shared_precision,
         precision[:n, n:],
-        linear[:n] + of_prior * prior.shared_mean,
+        linear[:n] + prior.shared_precision @ prior.shared_mean,
     )
     left = precision[n:, n:] - inner(shared.coupling, shared.coupling)
     return Reduced(shared, left, linear[n:] - shared.shift @ shared.coupling)
@@ -204,6 +203,13 @@ def moments(root: Array, shift: Array) -> tuple[Array, Array]:
 def term_moments(factor: Factor) -> tuple[Array, Array]:
     """Of all the terms' coefficients."""
     return moments(_inverse(factor.upper.T).T, factor.shift)
+
+
+def coefficient_moments(factor: Factor) -> tuple[np.ndarray, np.ndarray]:
+    """Means and variances, flat. The blocks' are given the mean of the outer parameters."""
+    centre, shared = factor.mean(), len(factor.shared.shift)
+    of_terms, of_blocks = _inverse(factor.upper.T).T, factor.blocks.root
+    return centre[shared:], np.append((of_terms**2).sum(axis=-1), (of_blocks**2).sum(axis=-1))
 
 
 def expand(equations: Equations, position: np.ndarray, curvature: Curvature) -> Expansion:

@@ -1,5 +1,6 @@
 """The posterior mode with every difference in the slab, by Newton steps from the data."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from bayesdif.model.parameters.rows import NONE, where
 
 _MOST_STEPS = 60
 _MOST_RESTARTS = 3
+_EM_STEPS = 4
 
 
 class Mode(NamedTuple):
@@ -49,10 +51,11 @@ class Mode(NamedTuple):
     def log_likelihood(self) -> float:
         return float(self.integrator.patterns.count @ self.integrator.log_likelihood(self.cells))
 
-    def log_posterior(self) -> float:
-        """Up to a constant, with every difference in the slab."""
+    def log_posterior(self, sd: np.ndarray | None = None) -> float:
+        """Up to a constant. The differences' priors have the SDs `sd`, by default the slab's."""
         free = self.model.table.layout.split(self.position)
-        return self.log_likelihood() + self.prior.all_in_slab().log_kernel(*free)
+        normal = self.prior.with_sd(self.prior.slab if sd is None else sd)
+        return self.log_likelihood() + normal.log_kernel(*free)
 
 
 class _Height(NamedTuple):
@@ -63,7 +66,11 @@ def find_mode(model: Model) -> tuple[Mode, Expansion]:
     """The mode, with an integrator that is verified there, and the expansion around it."""
     position, *rivals = rival_starts(model)
     integrator = for_likelihood(model, model.equations.cells(position))
-    mode = Mode(integrator, read_prior(model.table), position)
+    return verified_mode(Mode(integrator, read_prior(model.table), position), rivals)
+
+
+def verified_mode(mode: Mode, rivals: Sequence[np.ndarray] = ()) -> tuple[Mode, Expansion]:
+    """`find_mode` from a start, and any rival ones."""
     while True:
         mode, expansion = _highest(mode, rivals)
         rivals = []
@@ -73,7 +80,7 @@ def find_mode(model: Model) -> tuple[Mode, Expansion]:
             return mode, expansion
 
 
-def _highest(mode: Mode, rivals: list[np.ndarray]) -> tuple[Mode, Expansion]:
+def _highest(mode: Mode, rivals: Sequence[np.ndarray]) -> tuple[Mode, Expansion]:
     """Climb from rival starts too. No chain would leave a lower mode, and all would agree."""
     found = _climb_upright(mode)
     for position in rivals:
@@ -82,6 +89,16 @@ def _highest(mode: Mode, rivals: list[np.ndarray]) -> tuple[Mode, Expansion]:
         if rival[0].log_posterior() > found[0].log_posterior() + 1:
             found = rival
     return found
+
+
+def with_learned_spreads(mode: Mode, expansion: Expansion) -> Mode:
+    """With the normal stand-in for the items' prior that suits the posterior."""
+    prior, layout = mode.prior, mode.model.table.layout
+    for _ in range(_EM_STEPS):
+        factor = factorize(expansion, prior.all_in_slab())
+        variances = (np.asarray(factor.shared.root) ** 2).sum(axis=1)
+        prior = prior.suited_to(layout.split(factor.mean())[0], variances)
+    return mode._replace(prior=prior)
 
 
 def _climb_upright(mode: Mode) -> tuple[Mode, Expansion]:
@@ -109,19 +126,23 @@ def _climb_upright(mode: Mode) -> tuple[Mode, Expansion]:
     return found
 
 
-def climb(mode: Mode) -> tuple[Mode, Expansion]:
+def climb(
+    mode: Mode, sd: np.ndarray | None = None, expansion: Expansion | None = None
+) -> tuple[Mode, Expansion]:
     """Newton steps until less than one posterior SD is left to go.
 
     The result only shapes proposals and starts the chains, so stopping short costs only speed.
+    `sd` is as in `Mode.log_posterior`, and `expansion` that at the start, if it is at hand.
     """
 
     def evaluate(position: np.ndarray) -> _Height:
-        return _Height(mode._replace(position=position).log_posterior())
+        return _Height(mode._replace(position=position).log_posterior(sd))
 
-    heights, expansion = [mode.log_posterior()], mode.expansion()
+    heights, expansion = [mode.log_posterior(sd)], expansion or mode.expansion()
+    normal = mode.prior.with_sd(mode.prior.slab if sd is None else sd)
     taken = np.zeros(len(mode.position))
     for _ in range(_MOST_STEPS):
-        factor = factorize(expansion, mode.prior.all_in_slab())
+        factor = factorize(expansion, normal)
         stalled = len(heights) > 5 and abs(heights[-1] - max(heights[:-3])) < 1
         if stalled or (factor.whiten(mode.position) ** 2).sum() < 1:
             break

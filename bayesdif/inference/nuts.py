@@ -14,6 +14,7 @@ from numpyro.infer.hmc import HMCState
 from bayesdif.inference import laplace
 from bayesdif.inference.chains import CHUNK, Chunk, Variables
 from bayesdif.inference.mode import Mode
+from bayesdif.inference.prior import draw_centres_and_variances
 from bayesdif.model import program
 from bayesdif.model.custom_program import SCOPE, CustomProgram, scoped_program
 from bayesdif.model.likelihood.packed import Observed, PackedResponses
@@ -106,6 +107,7 @@ def starting_point(
     factor = laplace.factorize(expansion, prior.with_sd(sd))
     centre = factor.mean()
     start = {name: centre[slots] for name, slots in table.slots.items()}
+    start |= draw_centres_and_variances(table, prior, centre, np.random.default_rng(0))
     for name, rows in table.sites.items():
         if name not in start:
             value = rows.prior[0].median if rows.role[0] == "spike" else 0.4

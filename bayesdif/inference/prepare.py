@@ -6,7 +6,8 @@ import numpy as np
 
 from bayesdif.data.keying.rivals import keyed_both_ways
 from bayesdif.inference.laplace import Expansion
-from bayesdif.inference.mode import Mode, climb, find_mode
+from bayesdif.inference.mode import Mode, climb, find_mode, with_learned_spreads
+from bayesdif.inference.selection.search import with_additions
 from bayesdif.inference.survey import sandwich
 from bayesdif.inference.survey.clusters import cluster_counts, needs_adjustment
 from bayesdif.model.build import Model, build_model
@@ -18,26 +19,27 @@ _STEEP = 3.5
 
 
 def prepare(model: Model) -> tuple[Mode, Expansion]:
-    """Find the items' keying, the grid and the mode, and adjust for the sampling design."""
+    """Find the items' keying, the grid, the additions and the mode, and allow for the design."""
     responses, spec = model.responses, model.spec
     cluster_counts(model)
+    if model.additions:
+        model = build_model(responses, spec, additions=())  # They need the keying.
     if model.items.tied.size and (doubted := rough_loadings(responses, model.factors) < 0).any():
         # A tied slope cannot turn for one item, so free slopes have to show which need to.
         families = dict.fromkeys(
             map(str, np.array(responses.items)[model.items.is_continuous]), "continuous"
         )
-        free = build_model(
-            responses, spec.model_copy(update={"family": families, "anchors": ("all",)})
-        )
-        model = build_model(responses, spec, np.where(doubted, _keying(find_mode(free)[0]), 1))
+        with_free_slopes = spec.model_copy(update={"family": families, "anchors": ("all",)})
+        free = find_mode(build_model(responses, with_free_slopes, additions=()))[0]
+        model = build_model(responses, spec, np.where(doubted, _keying(free), 1), additions=())
     mode, expansion = find_mode(model)
     if spec.priors.slope == Priors().slope and (steepness := _typical_slope(mode)) > _STEEP:
         model = _with_wider_priors(model, steepness)
         mode, expansion = find_mode(model)
-    mode = mode.with_model(keying=_keying(mode))
+    mode, expansion = with_additions(mode.with_model(keying=_keying(mode)), expansion)
     if needs_adjustment(model):
-        return climb(sandwich.adjusted(mode))
-    return mode, expansion
+        mode, expansion = climb(sandwich.adjusted(mode))
+    return with_learned_spreads(mode, expansion), expansion
 
 
 def _typical_slope(mode: Mode) -> float:
@@ -61,6 +63,7 @@ def _with_wider_priors(model: Model, steepness: float) -> Model:
         dataclasses.replace(model.responses, notes=(*model.responses.notes, note)),
         model.spec.model_copy(update={"priors": priors.model_copy(update=wider)}),
         model.keying,
+        additions=(),
     )
 
 

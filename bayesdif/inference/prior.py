@@ -4,7 +4,7 @@ No number or formula of the prior is written here. The program is run once, and 
 distribution is copied into arrays with a position's layout.
 
 An *indicator* is 0 for a difference in the spike, and 1 or -1 in the upper or lower half of the
-slab. Given the indicators and the spikes' widths, the prior is normal.
+slab. Given the indicators and the spikes' widths, the differences' prior is normal.
 """
 
 import threading
@@ -15,14 +15,16 @@ import numpy as np
 import numpyro.distributions as dist
 from numpyro import handlers
 
+from bayesdif.inference.hierarchy import Hierarchy
 from bayesdif.inference.laplace import NormalPrior
 from bayesdif.model import program
 from bayesdif.model.arrays import Array, Either, namespace
-from bayesdif.model.parameters.rows import NONE, where
+from bayesdif.model.parameters.rows import NONE, Rows, where
 from bayesdif.model.parameters.table import ParameterTable
 
 _NEVER = 1e-30
 """A prior count for the lower half of a slab that has none."""
+_HELD = 0.01
 _handlers_in_use = threading.Lock()
 """NumPyro has one stack of handlers for all threads."""
 
@@ -45,8 +47,10 @@ class Prior(NamedTuple):
     """Unless it says otherwise, an array is (row, coefficient). Fixed slots are standard normal."""
 
     shared_mean: np.ndarray
-    shared_sd: np.ndarray
     """(shared,)."""
+    shared_precision: np.ndarray
+    """(shared, shared), with the `hierarchy`'s normal stand-in."""
+    hierarchy: Hierarchy
     sparse: np.ndarray
     """Which have a spike and slab. The others are normal, and keep the indicator 1."""
     centre: np.ndarray
@@ -79,19 +83,49 @@ class Prior(NamedTuple):
         """For indicators (..., row, coefficient)."""
         xp = namespace(indicator, u, self.centre)
         sd = xp.where(indicator == 0, self.spike_sd(u), self.half_sd)
-        return NormalPrior(self.shared_mean, self.shared_sd, indicator * self.centre, sd)
+        return NormalPrior(self.shared_mean, self.shared_precision, indicator * self.centre, sd)
 
     def with_sd(self, sd: Array) -> NormalPrior:
         """A normal stand-in, in which the sparse differences have mean 0."""
-        return NormalPrior(self.shared_mean, self.shared_sd, ~self.sparse * self.centre, sd)
+        return NormalPrior(self.shared_mean, self.shared_precision, ~self.sparse * self.centre, sd)
 
     def all_in_slab(self) -> NormalPrior:
         return self.with_sd(self.slab)
+
+    def suited_to(self, shared: np.ndarray, variances: np.ndarray) -> "Prior":
+        """With the stand-in that suits a posterior whose shared parameters have these moments."""
+        hierarchy = self.hierarchy.fitted(shared - self.shared_mean, variances)
+        precision = self.shared_precision - self.hierarchy.precision() + hierarchy.precision()
+        return self._replace(shared_precision=precision, hierarchy=hierarchy)
 
 
 def kinds(table: ParameterTable) -> list[str]:
     """Also those whose differences are all fixed or normal, so that the shapes stay the same."""
     return sorted(set(table.rows.kind) - {""})
+
+
+def learned_sets(table: ParameterTable) -> list[tuple[str, int, Rows]]:
+    """In the order of `Hierarchy`: each one's site, its place in that site's centre, its rows."""
+    return [
+        (name, k, where(rows, rows.trait == trait))
+        for name, rows in table.sites.items()
+        if f"{name}_centre" in table.sites
+        for k, trait in enumerate(table.sites[f"{name}_centre"].trait)
+    ]
+
+
+def draw_centres_and_variances(
+    table: ParameterTable, prior: Prior, position: np.ndarray, generator: np.random.Generator
+) -> dict[str, np.ndarray]:
+    """Their sites, given positions (..., slot)."""
+    deviations, sets = table.layout.split(position)[0] - prior.shared_mean, learned_sets(table)
+    centres, variances = prior.hierarchy.draw(deviations, generator)
+    centres = centres + [prior.shared_mean[rows.slot[0]] for _, _, rows in sets]
+    names, sites = np.array([name for name, _, _ in sets]), {}
+    for name in dict.fromkeys(names.tolist()):
+        sites[f"{name}_variance"] = variances[..., names == name]
+        sites[f"{name}_centre"] = centres[..., names == name]
+    return sites
 
 
 def read_prior(table: ParameterTable) -> Prior:
@@ -117,6 +151,7 @@ def read_prior(table: ParameterTable) -> Prior:
             learned[slots] = [prior.spike is None for prior in rows.prior]
             logit, scaling = width.base_dist, width.transforms[-1]
             of_spikes[:, names.index(kind)] = logit.loc[0], logit.scale[0], scaling.scale
+    hierarchy = _read_hierarchy(table, sites, mean)
     if sites:
         raise NotImplementedError(f"The tuned sampler has no move for the sites {list(sites)}.")
     (shared_mean, centre), (shared_sd, half_sd) = layout.split(mean), layout.split(sd)
@@ -125,21 +160,41 @@ def read_prior(table: ParameterTable) -> Prior:
     pool = kind.argmax(axis=1) + len(names) * np.arange(len(sparse))[:, None]
     return Prior(
         shared_mean=shared_mean,
-        shared_sd=shared_sd,
+        shared_precision=np.diag(~hierarchy.members.any(axis=0) / shared_sd**2)
+        + hierarchy.precision(),
+        hierarchy=hierarchy,
         sparse=sparse,
         centre=centre,
         half_sd=half_sd,
         spike=np.where(sparse, spike, half_sd),
-        learned=LearnedSpikes(learned, *of_spikes) if layout.blocks else None,
+        learned=LearnedSpikes(learned, *of_spikes) if layout.blocks or learned.any() else None,
         kind=kind,
         pool=np.where(sparse, pool, -1),
         concentration=concentration,
     )
 
 
+def _read_hierarchy(table: ParameterTable, sites: dict[str, Any], mean: np.ndarray) -> Hierarchy:
+    """It takes its sites out of `sites`, and puts the means of the centres into `mean`."""
+    sets = learned_sets(table)
+    members, (weight, df, squares) = (
+        np.zeros((len(sets), table.layout.shared)),
+        np.ones((3, len(sets))),
+    )
+    for k, (name, place, rows) in enumerate(sets):
+        centre, variance = sites[f"{name}_centre"], sites[f"{name}_variance"]
+        members[k, rows.slot], mean[rows.slot] = 1, centre.loc[place]
+        weight[k] = _HELD / centre.scale[place] ** 2
+        df[k], squares[k] = 2 * variance.concentration[place], 2 * variance.rate[place]
+    for name in {name for name, _, _ in sets}:
+        del sites[f"{name}_centre"], sites[f"{name}_variance"]
+    # Until the mode is known, the stand-in is as wide as the centre's prior.
+    return Hierarchy(members, weight, df, squares, squares / df / weight)
+
+
 def _distributions(table: ParameterTable) -> dict[str, Any]:
     """Each site's. Only their parameters matter, so every site is held at an arbitrary value."""
-    held: dict[str, Any] = {name: np.full(len(rows), 0.01) for name, rows in table.sites.items()}
+    held: dict[str, Any] = {name: np.full(len(rows), _HELD) for name, rows in table.sites.items()}
     tracer = handlers.trace(handlers.substitute(program.prior, held))
     with _handlers_in_use, handlers.block():
         # Abstractly, since JAX would compile the few operations that NumPyro does not do in NumPy.

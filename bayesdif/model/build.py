@@ -8,10 +8,14 @@ import numpy as np
 from bayesdif.data.audit import require_anchors
 from bayesdif.data.responses import Responses
 from bayesdif.errors import listing
+from bayesdif.model.additions.flexible import Flexible
+from bayesdif.model.additions.options import OFF_SCALE
+from bayesdif.model.additions.suitability import require_suited
 from bayesdif.model.design import Design, design_of
 from bayesdif.model.factors import Factors, find_factors, require_anchored
 from bayesdif.model.features import Feature, item_features
 from bayesdif.model.items import Items, lay_out_items
+from bayesdif.model.latent import Density
 from bayesdif.model.loadings import rough_loadings
 from bayesdif.model.parameters import difference_rows, shared_rows
 from bayesdif.model.parameters.equations import Equations, equations_of
@@ -37,6 +41,8 @@ class Model:
     """(trait, item): -1 for those that run against the trait, else 1. It fixes the traits'
     directions, and the sign with which an item takes a common or unit slope. Where the fit looks
     for the loadings it holds rough ones; exploratory ones that are 0 here stay 0."""
+    additions: tuple[str, ...]
+    """What it allows for besides DIF: see `additions/`."""
     table: ParameterTable
     equations: Equations
 
@@ -65,28 +71,49 @@ class Model:
 
 
 def build_model(
-    responses: Responses, spec: Spec, keying: np.ndarray | None = None, base: int | None = None
+    responses: Responses,
+    spec: Spec,
+    keying: np.ndarray | None = None,
+    base: int | None = None,
+    additions: tuple[str, ...] | None = None,
 ) -> Model:
-    """Say what is shared, free and fixed. Raises `DataError` for a model that cannot be fitted."""
+    """Say what is shared, free and fixed. Raises `DataError` for a model that cannot be fitted.
+
+    The `additions` are by default those that the spec requires.
+    """
     factors, design = find_factors(responses, spec), design_of(responses, spec, base)
-    items = lay_out_items(responses, spec, len(factors.names))
-    features, anchors = tuple(item_features(responses, spec)), _anchors(responses, spec)
-    require_anchored(factors, anchors)
+    additions = spec.required_additions if additions is None else additions
     if keying is None:
         explores = factors.form == "exploratory"
         keying = rough_loadings(responses, factors) if explores else np.ones(factors.pattern.shape)
-    traits = traits_of(factors, items)
+    items = lay_out_items(responses, spec, keying, additions)
+    require_suited(additions, responses, spec, items)
+    features, anchors = tuple(item_features(responses, spec)), _anchors(responses, spec)
+    require_anchored(factors, anchors)
+    traits = replace(
+        traits_of(factors, items), density=_density(additions), has_style="style" in additions
+    )
     of_items = shared_rows.item_rows(items, factors, keying, spec.priors)
     of_base = shared_rows.base_trait_rows(traits, spec.priors)
     template = difference_rows.coefficients(spec, items, factors, traits, features)
     columns = difference_rows.column_rows(template, responses, design, anchors)
     table = with_slots(of_items, of_base, template, columns, design.blocks)
     rows = difference_rows.with_sparse_priors(table.rows, spec, design, bool(anchors.any()))
-    table = replace(table, rows=rows)
+    table = replace(table, rows=shared_rows.with_learned_priors(rows))
     cells, added = design.of_cells(responses.frequency), _added_by(features, items, anchors)
     equations = equations_of(table, items, traits, cells, added)
     return Model(
-        responses, spec, items, factors, design, features, anchors, keying, table, equations
+        responses,
+        spec,
+        items,
+        factors,
+        design,
+        features,
+        anchors,
+        keying,
+        additions,
+        table,
+        equations,
     )
 
 
@@ -100,6 +127,11 @@ def traits_of(factors: Factors, items: Items) -> Traits:
     if factors.form == "testlet":
         return Traits(count, "scaled", 0)
     return Traits(count, "standard", 0 if items.tied.size else 1)
+
+
+def _density(additions: tuple[str, ...]) -> Density:
+    off_scale = tuple(name for name in additions if name in OFF_SCALE)
+    return Flexible(off_scale) if "shape" in additions else Density(off_scale)
 
 
 def _anchors(responses: Responses, spec: Spec) -> np.ndarray:

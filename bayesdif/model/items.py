@@ -13,9 +13,11 @@ import numpy as np
 from bayesdif.data.labels import per_name
 from bayesdif.data.responses import Responses
 from bayesdif.errors import DataError
+from bayesdif.model.additions.off_scale import OffScale
+from bayesdif.model.additions.options import OFF_SCALE
 from bayesdif.model.arrays import STATIC, Array, Either, namespace, take
-from bayesdif.model.families import FAMILIES, continuous
-from bayesdif.model.families.base import LINKS, Family
+from bayesdif.model.families import FAMILIES, SHAPE_PARAMETERS, continuous
+from bayesdif.model.families.base import LINKS, STEPS, Family
 from bayesdif.model.latent import Tilt
 from bayesdif.model.spec import ItemOptions
 
@@ -33,6 +35,7 @@ class ItemBatch:
     link: str = field(metadata=STATIC)
     categories: int = field(metadata=STATIC)
     traits: int = field(metadata=STATIC)
+    off_scale: OffScale | None = None
 
     @property
     def family(self) -> Family:
@@ -46,7 +49,8 @@ class ItemBatch:
     @property
     def positions(self) -> np.ndarray:
         """(item, parameter): all of each item's positions."""
-        return np.concatenate([self.slopes, self.locations, self.shapes], axis=1)
+        chance = [self.off_scale.chance] if self.off_scale else []
+        return np.concatenate([self.slopes, self.locations, self.shapes, *chance], axis=1)
 
     def log_probabilities(
         self, parameters: Either, trait: Array, added: Array | None = None
@@ -86,15 +90,25 @@ class ItemBatch:
         return sum(others, first)
 
     def rows(self, parameters: Either, trait: Array) -> Either:
-        """The coefficients of `Items.features` in the log-likelihood, shaped as above.
+        """The coefficients of `Items.features` in the log-likelihood: (..., item, row, node).
+
+        The classes off the scale follow the nodes.
+        """
+        table = self.log_probabilities(parameters, trait)
+        if self.off_scale:
+            of_classes = self.off_scale.log_probabilities(parameters)
+            table = namespace(table).concatenate([table, of_classes], axis=-1)
+        return cast(Either, self.as_rows(table))
+
+    def as_rows(self, table: Array) -> Array:
+        """From log-probabilities (..., category, node).
 
         A categorical item has the lowest category's log-probability, then each other
         category's excess over it, so that complete data need one feature less per item.
         """
-        table = self.log_probabilities(parameters, trait)
         if self.family.continuous:
             return table
-        return cast(Either, table - table[..., :1, :] * (np.arange(self.categories) > 0)[:, None])
+        return table - table[..., :1, :] * (np.arange(self.categories) > 0)[:, None]
 
 
 def table(batches: Sequence[ItemBatch | Tilt], parameters: Either, trait: Array) -> Either:
@@ -139,7 +153,7 @@ class Items:
     predictors: int
     traits: int
     roles: np.ndarray
-    """(parameter,): "slope", "location", or a shape parameter's name."""
+    """(parameter,): "slope", "location", a shape parameter's name, or "chance"."""
     owner: np.ndarray
     """(parameter,): its item."""
     points: tuple[tuple[float, ...], ...]
@@ -166,6 +180,13 @@ class Items:
     def predictor_owner(self) -> np.ndarray:
         """(predictor,): its item."""
         return self.owner[self.roles == "location"]
+
+    @property
+    def gaps(self) -> np.ndarray:
+        """(parameter,): whether it sets a gap between thresholds."""
+        return np.isin(
+            self.roles, [n for n, s in SHAPE_PARAMETERS.items() if s.difference is STEPS]
+        )
 
     @property
     def is_continuous(self) -> np.ndarray:
@@ -198,34 +219,45 @@ class Items:
         return np.concatenate(parts, axis=axis).take(order, axis=axis)
 
 
-def lay_out_items(responses: Responses, spec: ItemOptions, traits: int) -> Items:
+def lay_out_items(
+    responses: Responses, spec: ItemOptions, keying: np.ndarray, additions: tuple[str, ...]
+) -> Items:
     """Give each item its family and link, and its places in the parameter vector."""
-    kinds = _kinds(responses, spec)
+    kinds, traits = (
+        _kinds(responses, spec, "3pl" if "guessing" in additions else "2pl"),
+        len(keying),
+    )
+    classes = tuple(name for name in additions if name in OFF_SCALE)
+    has_chance = np.array([k == 2 and "random" in classes for _, _, k in kinds], dtype=int)
     widths = [k - 1 if FAMILIES[name].slopes == "per step" else 1 for name, _, k in kinds]
     shape_roles = [[each.name for each in FAMILIES[name].shapes(k)] for name, _, k in kinds]
     shape_counts = [len(roles) for roles in shape_roles]
     predictors = sum(widths)
     first_slope = np.cumsum([0, *widths])
     first_shape = (traits + 1) * predictors + np.cumsum([0, *shape_counts])
+    first_chance = first_shape[-1] + np.cumsum([0, *has_chance])
     batches = []
     for kind in dict.fromkeys(kinds):
         items = np.array([i for i, other in enumerate(kinds) if other == kind])
         own = first_slope[items, None] + np.arange(widths[items[0]])
         slopes = np.hstack([own + k * predictors for k in range(traits)])
         shapes = first_shape[items, None] + np.arange(shape_counts[items[0]])
-        batches.append(ItemBatch(items, slopes, own + traits * predictors, shapes, *kind, traits))
+        chance = first_chance[items, None] + np.arange(has_chance[items[0]])
+        off_scale = OffScale.of(classes, kind[2], keying[0, items], chance) if classes else None
+        locations = own + traits * predictors
+        batches.append(ItemBatch(items, slopes, locations, shapes, *kind, traits, off_scale))
     everyone = np.arange(len(kinds))
     centre, spread, pooled_sd = np.zeros(len(kinds)), np.ones(len(kinds)), np.ones(len(kinds))
     for i in (i for i, points in enumerate(responses.points) if not points):
         centre[i], spread[i], pooled_sd[i] = _measurement_scale(responses, i)
-    shapes = [role for roles in shape_roles for role in roles]
+    shapes = [role for roles in shape_roles for role in roles] + ["chance"] * has_chance.sum()
     return Items(
         batches=tuple(batches),
         predictors=predictors,
         traits=traits,
         roles=np.array(["slope"] * traits * predictors + ["location"] * predictors + shapes),
         owner=np.concatenate(
-            [np.repeat(everyone, n) for n in (*[widths] * (traits + 1), shape_counts)]
+            [np.repeat(everyone, n) for n in (*[widths] * (traits + 1), shape_counts, has_chance)]
         ),
         points=responses.points,
         centre=centre,
@@ -248,13 +280,13 @@ def _measurement_scale(responses: Responses, item: int) -> tuple[float, float, f
     return values.mean(), values.std(), within
 
 
-def _kinds(responses: Responses, spec: ItemOptions) -> list[tuple[str, str, int]]:
+def _kinds(responses: Responses, spec: ItemOptions, binary: str) -> list[tuple[str, str, int]]:
     """Each item's family, link and number of table rows."""
     known = [*responses.items, *responses.set_aside]
     families, links = per_name(spec.family, known, "item"), per_name(spec.link, known, "item")
     kinds = []
     for i, (item, points) in enumerate(zip(responses.items, responses.points, strict=True)):
-        name, link = families[i] or ("2pl" if len(points) == 2 else "graded"), links[i] or "logit"
+        name, link = families[i] or (binary if len(points) == 2 else "graded"), links[i] or "logit"
         family = FAMILIES[name]
         if family.binary and len(points) > 2:
             raise DataError(

@@ -12,13 +12,12 @@ from typing import ClassVar, NamedTuple, cast
 import numpy as np
 from scipy.special import ndtri
 
-from bayesdif.model.arrays import Array, Either, namespace, take
+from bayesdif.model.arrays import Array, Either, log_softmax, namespace, take
 from bayesdif.model.likelihood.quadrature import Grid, normal_grid
-from bayesdif.model.prior_forms import Normal
 
 AVERAGING_GRID = normal_grid(19, 4.5)
 """Enough for the mean of a smooth curve over one trait."""
-_FINE_GRID = normal_grid(201, 6.25)
+_FINE_GRID = normal_grid(141, 7.0)
 _SOBOL_POINTS = 256
 
 
@@ -27,30 +26,45 @@ class DensityParameter(NamedTuple):
 
     name: str
     size: int
-    prior: Normal
-    difference_prior: Normal
+    prior: str
+    """The base group's, in `Priors`. That of the differences is `group_{prior}`."""
 
 
 @dataclass(frozen=True)
 class Density:
-    """Of z: the standard normal. A subclass, for one trait, has `parameters` that tilt it."""
+    """Of z: the standard normal. A subclass, for one trait, has parameters `tilting` it."""
 
+    off_scale: tuple[str, ...] = ()
+    """Classes of persons who have no z. Moments and quantiles are those of the other persons."""
     title: ClassVar[str] = "normally distributed"
-    parameters: ClassVar[tuple[DensityParameter, ...]] = ()
+    tilting: ClassVar[tuple[DensityParameter, ...]] = ()
+
+    @property
+    def parameters(self) -> tuple[DensityParameter, ...]:
+        odds = (DensityParameter(f"{name}_log_odds", 1, "off_scale") for name in self.off_scale)
+        return *self.tilting, *odds
+
+    def log_shares(self, values: Array) -> Array:
+        """(..., value) to (..., 1 + class): of the persons on the scale, then of each class."""
+        log_odds = values[..., values.shape[-1] - len(self.off_scale) :]
+        return log_softmax(namespace(values).concatenate([0 * values[..., :1], log_odds], -1), -1)
 
     def log_tilt(self, z: Array, values: Array) -> Array:
         """The log of its ratio to the standard normal, up to a constant.
 
         From (node,) and the parameters' values (..., value) to (..., node), in NumPy or JAX.
         """
-        return 0 * z
+        return 0 * z * values[..., :1]
 
     def log_ratio(self, z: Array, values: Array) -> Array:
         """`log_tilt`, with the constant that makes the density's integral 1."""
+        if not self.tilting:
+            return self.log_tilt(z, values)
         xp = namespace(z, values)
         nodes, log_weights = (part.astype(z.dtype) for part in _FINE_GRID)
-        total = xp.exp(self.log_tilt(nodes, values) + log_weights).sum(axis=-1, keepdims=True)
-        return self.log_tilt(z, values) - xp.log(total)
+        both = self.log_tilt(xp.concatenate([z, nodes]), values)
+        total = xp.exp(both[..., len(z) :] + log_weights).sum(axis=-1, keepdims=True)
+        return both[..., : len(z)] - xp.log(total)
 
 
 @dataclass(frozen=True)
@@ -72,9 +86,13 @@ class Tilt:
         return np.array([self.places])
 
     def rows(self, parameters: Either, trait: Array) -> Either:
-        """(..., parameter) to (..., 1, 1, node)."""
+        """(..., parameter) to (..., 1, 1, node). The classes off the scale follow the nodes."""
         values = take(parameters, self.positions[0])
-        return cast(Either, self.density.log_ratio(trait, values)[..., None, None, :])
+        row = self.density.log_ratio(trait, values)
+        if self.density.off_scale:
+            shares = self.density.log_shares(values)
+            row = namespace(row).concatenate([row + shares[..., :1], shares[..., 1:]], axis=-1)
+        return cast(Either, row[..., None, None, :])
 
 
 class Quadrature(NamedTuple):
@@ -122,7 +140,12 @@ class Latent:
 
     @property
     def is_normal(self) -> bool:
-        return not self.density.parameters
+        return not self.density.tilting
+
+    @property
+    def off_scale(self) -> np.ndarray:
+        """(..., class): their shares of all persons."""
+        return np.exp(self.density.log_shares(self.shape)[..., 1:])
 
     @cached_property
     def mean(self) -> np.ndarray:
@@ -142,6 +165,13 @@ class Latent:
     def sd(self) -> np.ndarray:
         """(..., trait)."""
         return np.sqrt(np.diagonal(self.covariance, axis1=-2, axis2=-1))
+
+    @property
+    def skewness(self) -> np.ndarray:
+        """(...,): of one trait."""
+        first, second, third = map(self._moment, (1, 2, 3))
+        of_z = (third - 3 * first * second + 2 * first**3) / (second - first**2) ** 1.5
+        return np.sign(self.root[..., 0, 0]) * of_z
 
     def traits_at(self, z: np.ndarray) -> np.ndarray:
         """(..., trait, node), of z and of the traits."""
@@ -186,8 +216,19 @@ class Latent:
         shares = generator.random(shape)[..., 0, :]
         return self._z_quantiles(shares)[..., None, :].astype(np.float32)
 
+    def draw_classes(self, count: int, generator: np.random.Generator) -> np.ndarray:
+        """(..., count): each person's class off the scale, or the number of classes if on it."""
+        if not self.density.off_scale:
+            return np.zeros((*self.shape.shape[:-1], count), dtype=int)
+        edges = np.cumsum(self.off_scale, axis=-1)[..., None]
+        return (generator.random((*self.shape.shape[:-1], 1, count)) > edges).sum(axis=-2)
+
+    @cached_property
+    def _fine_weights(self) -> np.ndarray:
+        return self.on_grid(_FINE_GRID).weights
+
     def _moment(self, power: int) -> np.ndarray:
-        return self.on_grid(_FINE_GRID).weights @ _FINE_GRID.nodes**power
+        return self._fine_weights @ _FINE_GRID.nodes**power
 
     def _z_quantiles(self, shares: np.ndarray) -> np.ndarray:
         if self.is_normal:

@@ -23,14 +23,26 @@ class PriorForm(Options):
         return value
 
     def __str__(self) -> str:
-        return f"{type(self).__name__}({', '.join(f'{k}={v:g}' for k, v in self)})"
+        shown = (
+            f"{k}={v}" if isinstance(v, bool) else f"{k}={v:g}" for k, v in self if v is not None
+        )
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+    def replaced(self, parts: Mapping[str, Any]) -> dict[str, Any]:
+        """Its fields, with some that a user gave on top."""
+        return {**dict(self), **parts}
 
 
 class Normal(PriorForm):
-    """A normal prior."""
+    """A normal prior: of each parameter or, with `spread`, of the centre of the items' values."""
 
     mean: float
     sd: PositiveFloat
+    spread: PositiveFloat | None = None
+    """The SD that is expected between items. If given, their centre and spread are learned."""
+
+    def replaced(self, parts: Mapping[str, Any]) -> dict[str, Any]:
+        return super().replaced({"spread": None, **parts})
 
 
 class Beta(PriorForm):
@@ -47,6 +59,11 @@ class Sparse(PriorForm):
     slab: PositiveFloat
     lean: float = Field(default=0.0, ge=0, le=0.95)
     """The slab is two normal halves at plus and minus `lean` times its SD, with learned shares."""
+    learn: bool = False
+    """Whether `spike` is the median of a learned SD. Among three or more groups it always is."""
+
+    def replaced(self, parts: Mapping[str, Any]) -> dict[str, Any]:
+        return super().replaced({"learn": False, **parts} if "spike" in parts else parts)
 
     @model_validator(mode="after")
     def _check_order(self) -> Self:

@@ -24,14 +24,14 @@ class Priors(_OfFamilies):
     {"slab": 1.2}}`. `print(bayesdif.Priors())` shows the defaults.
     """
 
-    slope: Normal = Normal(mean=1.0, sd=1.5)
+    slope: Normal = Normal(mean=1.0, sd=1.5, spread=0.5)
     secondary_slope: Normal = Normal(mean=0.5, sd=1.0)
-    location: Normal = Normal(mean=0.0, sd=3.0)
+    location: Normal = Normal(mean=0.0, sd=3.0, spread=1.25)
     log_testlet_sd: Normal = Normal(mean=-0.7, sd=0.7)
     correlation_shape: PositiveFloat = 1.0
     nuisance_loading: Sparse = Sparse(spike=0.05, slab=1.0)
-    shift_difference: Sparse = Sparse(spike=0.05, slab=0.9, lean=0.8)
-    slope_difference: Sparse = Sparse(spike=0.05, slab=0.6, lean=0.8)
+    shift_difference: Sparse = Sparse(spike=0.1, slab=0.9, lean=0.8, learn=True)
+    slope_difference: Sparse = Sparse(spike=0.05, slab=0.6, lean=0.8, learn=True)
     secondary_difference: Sparse = Sparse(spike=0.05, slab=0.8)
     share: Beta = Beta(a=1.0, b=3.0)
     upper_shape: PositiveFloat = 3.0
@@ -39,6 +39,12 @@ class Priors(_OfFamilies):
     feature_effect_sd: PositiveFloat = 0.5
     group_mean_sd: PositiveFloat = 1.5
     group_log_sd_sd: PositiveFloat = 0.5
+    trait_shape: Normal = Normal(mean=0.0, sd=2.0)
+    group_trait_shape: Normal = Normal(mean=0.0, sd=2.0)
+    off_scale: Normal = Normal(mean=-3.0, sd=1.25)
+    group_off_scale: Normal = Normal(mean=0.0, sd=1.5)
+    chance: Normal = Normal(mean=-0.7, sd=1.0)
+    group_style_sd: PositiveFloat = 0.3
 
     @model_validator(mode="before")
     @classmethod
@@ -47,7 +53,7 @@ class Priors(_OfFamilies):
             return given
         defaults = {name: field.default for name, field in cls.model_fields.items()}
         return {
-            name: {**dict(defaults[name]), **value}
+            name: defaults[name].replaced(value)
             if isinstance(value, Mapping) and isinstance(defaults.get(name), PriorForm)
             else value
             for name, value in given.items()

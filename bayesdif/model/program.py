@@ -35,9 +35,21 @@ def prior(table: ParameterTable, without: Collection[str] = ()) -> dict[str, Arr
         rows = table.sites[name]
         if rows.kind[0] in table.sparse_sites:
             values[name] = _sample(name, spike_and_slab(table, rows))
+        elif f"{name}_centre" in table.sites:
+            values[name] = _sample(name, learned_normal(table, rows))
         else:
             values[name] = _sample(name, dist.Normal(_each(rows, "mean"), _each(rows, "sd")))
     return values
+
+
+def learned_normal(table: ParameterTable, rows: Rows) -> dist.Normal:
+    """The prior of one kind of item parameter, after sampling its variance and its centre."""
+    variances, centres = (table.sites[f"{rows.name[0]}_{role}"] for role in ("variance", "centre"))
+    half_df, scale = _each(variances, "df") / 2, _each(variances, "scale")
+    sd = _sample(variances.name[0], dist.InverseGamma(half_df, half_df * scale**2)) ** 0.5
+    around = dist.Normal(_each(centres, "mean"), _each(centres, "ratio") * sd)
+    centre, trait = _sample(centres.name[0], around), np.searchsorted(centres.trait, rows.trait)
+    return dist.Normal(centre[trait], sd[trait])
 
 
 def spike_and_slab(table: ParameterTable, rows: Rows) -> dist.MixtureSameFamily:

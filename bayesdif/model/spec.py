@@ -13,6 +13,7 @@ from bayesdif.data.labels import Label, find, per_name, plain
 from bayesdif.data.options import DataOptions, Flag, Names, one_of
 from bayesdif.data.readers.files import read_table
 from bayesdif.errors import DataError
+from bayesdif.model.additions.options import AdditionOptions
 from bayesdif.model.factors import FactorOptions
 from bayesdif.model.families import FAMILIES, SHAPE_DIFFERENCES
 from bayesdif.model.families.base import LINKS
@@ -48,14 +49,14 @@ class ItemOptions(DataOptions):
     family: Annotated[str | dict[str, str], one_of(list(FAMILIES))] | None = Field(
         default=None,
         description="The response function, for all items or by item or glob. By default 2pl for "
-        "binary items, and graded for others.",
+        "binary items, or 3pl where the data show guessing, and graded for others.",
     )
     link: Annotated[str | dict[str, str], one_of(list(LINKS))] = Field(
         default="logit", description="The link function, for all items or by item or glob."
     )
 
 
-class Spec(FactorOptions, ItemOptions):
+class Spec(AdditionOptions, FactorOptions, ItemOptions):
     """Everything that decides a fit. `help(bayesdif.fit)` lists the options."""
 
     anchors: Names = Field(

@@ -27,6 +27,8 @@ class Traits:
     mixed: int = 0
     """How many of the first traits the later ones may lean on, differently in each cell."""
     density: Density = field(default_factory=Density)
+    has_style: bool = False
+    """Whether each cell has a response style, which is added to all gaps between thresholds."""
 
     @property
     def below(self) -> np.ndarray:

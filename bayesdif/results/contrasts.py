@@ -83,11 +83,17 @@ class Sides(NamedTuple):
 
 
 def both_sides(model: Model, position: np.ndarray, pairs: Contrasts) -> Sides:
-    """(..., slot) to (..., contrast, parameter). An item that was not given to both is equal."""
+    """(..., slot) to (..., contrast, parameter). An item that was not given to both is equal.
+
+    Both sides have the focal side's response style, which is no item's DIF.
+    """
     focal, other = (
         model.equations.standardize(position, rows) for rows in (pairs.focal, pairs.baseline)
     )
     baseline = on_traits_of(focal, other, model.items.predictors)
+    if "style" in model.additions:
+        style = model.equations.style(position, pairs.focal - pairs.baseline)
+        baseline = baseline + style * model.equations.gaps
     may_differ = (pairs.given & ~model.anchors)[:, model.items.owner]
     return Sides(np.where(may_differ, focal.parameters, baseline), baseline, focal.latent)
 

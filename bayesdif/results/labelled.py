@@ -11,6 +11,7 @@ from bayesdif.inference.chains import Variables
 from bayesdif.model.build import Model
 from bayesdif.results.parameter_labels import feature_labels, short_labels
 from bayesdif.results.posterior import Posterior
+from bayesdif.results.tables import additions
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -78,6 +79,7 @@ def _reported(posterior: Posterior) -> Group:
     by_factor = ("factor",) if model.items.traits > 1 else ()
     not_by_item = {"mean": by_factor, "sd": by_factor, "signed": (), "unsigned": ()}
     not_by_item |= {"correlation": ("factor", "other_factor"), "feature_effect": ("feature",)}
+    not_by_item |= dict.fromkeys(additions.OF_GROUPS, ())
     further = further_axes(model.items)
 
     def axes(name: str) -> tuple[str, ...]:

@@ -12,11 +12,13 @@ _DRAWS = 100
 
 
 class Scores(NamedTuple):
-    """(person, trait), and (person, trait, value)."""
+    """(person, trait), and (person, trait, value), given that the person is on the scale."""
 
     eap: np.ndarray
     sd: np.ndarray
     plausible: np.ndarray
+    off_scale: np.ndarray
+    """(person, class): the probability of being in each class off the scale."""
 
 
 def person_scores(
@@ -43,4 +45,5 @@ def person_scores(
         own = on_reported_scale(model, draw[None], model.design.matrix)[0]
         z = integrator.draw_z(own.cells, generator)
         plausible[..., column] = own.latent[model.design.cell].traits_at(z[..., None])[..., 0]
-    return Scores(eap, np.sqrt(square - eap**2), plausible)
+    off_scale = np.mean([integrator.off_scale(cells) for cells in at.cells[::4]], axis=0)
+    return Scores(eap, np.sqrt(square - eap**2), plausible, off_scale[patterns.of_person])

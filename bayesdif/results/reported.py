@@ -12,6 +12,7 @@ from bayesdif.model.build import Model
 from bayesdif.model.latent import Latent
 from bayesdif.results.contrasts import Contrasts, both_sides
 from bayesdif.results.scale import on_reported_scale
+from bayesdif.results.tables import additions
 from bayesdif.runtime.threads import in_threads
 
 
@@ -61,6 +62,7 @@ def reported(model: Model, pairs: Contrasts, position: np.ndarray) -> Variables:
         variables |= {"mean": mean, "sd": sd, "correlation": correlation}
     else:
         variables |= {"mean": mean[..., 0], "sd": sd[..., 0]}
+    variables |= additions.of_groups(model, position, at.latent)
     effects = in_pieces(
         lambda piece: effects_of(model, pairs, everything, piece),
         position,

@@ -17,6 +17,6 @@ def default_fit(case: Case) -> dict[str, Any]:
         "items": fit.dif(),
         "groups": fit.impact(),
         "converged": bool(fit.converged),
-        "additions": list(getattr(fit.spec, "additions", None) or ()),
+        "additions": list(getattr(fit, "additions", None) or ()),
         "summary": str(fit),
     }

@@ -58,8 +58,20 @@ class GridIntegrator(Integrator):
     ) -> Iterator[PersonPosteriors]:
         nodes = np.atleast_2d(self.grid.nodes)
         for _, positions, counts in self.patterns.chunks(self.model.design.unit):
-            weights = pattern_posteriors(self.model, self.patterns, cells, self.grid, positions)[1]
-            yield PersonPosteriors(positions[counts > 0], nodes, weights.mT[counts > 0])
+            weights = self._posteriors(cells, positions, on_scale=True)
+            yield PersonPosteriors(positions[counts > 0], nodes, weights[counts > 0])
+
+    def off_scale(self, cells: np.ndarray) -> np.ndarray:
+        found = super().off_scale(cells)
+        for _, positions, _ in self.patterns.chunks(self.model.design.unit) if found.size else ():
+            found[positions] = self._posteriors(cells, positions, False)[..., -found.shape[1] :]
+        return found
+
+    def scores(self, cells: np.ndarray) -> np.ndarray:
+        """`Curvature.scores` alone."""
+        found = curvature(self.model, self.patterns, cells, self.grid, True, degree=0).scores
+        assert found is not None
+        return found
 
     def draw_z(self, cells: np.ndarray, generator: np.random.Generator) -> np.ndarray:
         """For one trait. A draw is spread evenly around its node, so it needs a finer grid."""
@@ -80,16 +92,17 @@ class GridIntegrator(Integrator):
     def pointwise(self, centre: np.ndarray, cells: CellsOfDraws, draws: int) -> list[PointwiseJob]:
         model, patterns = self.model, self.patterns
         kind = float if model.items.is_continuous.any() else np.float32
-        nodes, log_weights = (part.astype(kind) for part in self.grid)
+        nodes = self.grid.nodes.astype(kind)
 
         def job(positions: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             present, tile_cell = np.unique(patterns.cell[positions[:, 0]], return_inverse=True)
             features = patterns.features[positions].mT.astype(kind)
-            size = log_weights.size * max(positions.size, features[..., 0].size)
+            size = self.grid.log_weights.size * max(positions.size, features[..., 0].size)
             step, values = max(1, _VALUES_AT_ONCE // size), np.empty((draws, *positions.shape))
             for first in range(0, draws, 8 * step):
                 own = cells(present, np.s_[first : first + 8 * step]).astype(kind)
                 tables = items.table(model.equations.table_parts, own, nodes)
+                log_weights = self.grid.log_weights_for(tables)
                 for k in range(0, len(tables), step):
                     found = integrate(tables[k : k + step, tile_cell], log_weights, features)[0]
                     values[first + k : first + k + len(found)] = found
@@ -112,6 +125,11 @@ class GridIntegrator(Integrator):
         room = capacity(len(finest[0].grid.log_weights))
         packed = tiles.pack_alike([each.patterns for each in finest], single, room)
         return list(zip(finest, packed, strict=True))
+
+    def _posteriors(self, cells: np.ndarray, positions: np.ndarray, on_scale: bool) -> np.ndarray:
+        """(tile, pattern, node)."""
+        model, grid = self.model, self.grid
+        return pattern_posteriors(model, self.patterns, cells, grid, positions, on_scale)[1].mT
 
     def _with_side(self, side: int) -> Self:
         return replace(self, grid=normal_grid(side, extent(self.grid)[1], self.model.items.traits))

@@ -10,6 +10,7 @@ import itertools
 from functools import partial
 
 import numpy as np
+import scipy.linalg
 
 from bayesdif.inference.finite_differences import item_derivatives_and_hessians
 from bayesdif.inference.integration.integrator import Curvature, positive
@@ -25,12 +26,14 @@ def curvature(
     cells: np.ndarray,
     grid: Grid,
     with_scores: bool = False,
-    degree: int = 0,
+    degree: int | None = None,
 ) -> Curvature:
     """At the parameters `cells`, (cell, parameter). A higher `degree` than usual is more exact."""
-    # The data may say little about a second trait, which leaves a small difference of large terms.
-    degree = degree or 2 * model.items.traits
     equations = model.equations
+    if degree is None:
+        # The data may say little about a second trait, or about the shape of the first, which
+        # leaves a small difference of large terms.
+        degree = 5 if equations.traits.density.tilting else 2 * model.items.traits
     design = equations.design.within
     units, columns, size = len(equations.design.membership), design.shape[1], cells.shape[1]
     gradient = np.zeros((units, columns, size))
@@ -82,15 +85,19 @@ def curvature(
 def _polynomial_weights(posterior: np.ndarray, nodes: np.ndarray, degree: int) -> np.ndarray:
     """The posterior times its orthonormal polynomials, the constant first.
 
-    (tile, node, pattern) to (tile, polynomial, pattern, node).
+    (tile, node, pattern) to (tile, polynomial, pattern, node). A class off the scale has its
+    indicator among them.
     """
     nodes, posterior = np.atleast_2d(nodes), posterior.transpose(0, 2, 1)
     powers = itertools.product(range(degree + 1), repeat=len(nodes))
     powers = np.array([each for each in powers if sum(each) <= degree])
     monomials = ((nodes / np.abs(nodes).max()) ** powers[..., None]).prod(axis=1)
-    products = (monomials[:, None] * monomials).reshape(-1, nodes.shape[1])
-    gram = (posterior @ products.T).reshape(*posterior.shape[:2], len(powers), -1)
-    gram += 1e-13 * np.eye(len(powers))
+    classes = posterior.shape[-1] - nodes.shape[1]
+    monomials = scipy.linalg.block_diag(monomials, np.eye(classes * (degree > 0), classes))
+    monomials[0] = 1
+    products = (monomials[:, None] * monomials).reshape(-1, monomials.shape[1])
+    gram = (posterior @ products.T).reshape(*posterior.shape[:2], len(monomials), -1)
+    gram += 1e-13 * np.eye(len(monomials))
     mixing = np.linalg.inv(np.linalg.cholesky(gram)).transpose(0, 2, 1, 3)
     return (mixing @ monomials) * posterior[:, None]
 

@@ -86,7 +86,13 @@ class Integrator(ABC):
     def posteriors(
         self, cells: np.ndarray, generator: np.random.Generator
     ) -> Iterator[PersonPosteriors]:
-        """All patterns, a few at a time."""
+        """All patterns, a few at a time, given that their persons are on the scale."""
+
+    def off_scale(self, cells: np.ndarray) -> np.ndarray:
+        """(pattern, class): the posterior probability of being in each class off the scale."""
+        return np.zeros(
+            (len(self.patterns.cell), len(self.model.equations.traits.density.off_scale))
+        )
 
     @abstractmethod
     def draw_z(self, cells: np.ndarray, generator: np.random.Generator) -> np.ndarray:

@@ -3,7 +3,8 @@
 Given the indicators g, the Laplace approximation has a closed-form integral q(g), and
 a factor that maps standard normal x to a position b. The exact posterior is
 
-    q(g) N(x; 0, I) exp(r(b)),    r = log-likelihood - its quadratic expansion.
+    q(g) N(x; 0, I) exp(r(b)),    r = log-likelihood - its quadratic expansion + the remainder
+                                      of the items' learned prior.
 
 A change of g that is reversible under q, and a rotation of x with a momentum, both leave the
 first two factors alone. A move makes either or both, between kicks by the gradient of r, and
@@ -50,8 +51,12 @@ class Move(NamedTuple):
     jumped: Array
     """(row, coefficient): which indicators a jump or a relabelling replaces, and with what."""
     spike_step: Array
+    """(step, kind). The middle step goes with the change, and the others come before and after."""
+    spike_guess: Array
+    """(step, 3, kind): a step with the first of these 1 is from the last value. With 0 it is a new
+    draw from a normal with the other two as its mean and the inverse of its SD."""
     log_uniform: Array
-    """(2, unit): for accepting the change under q, and the move."""
+    """(step + 1, unit): for accepting each step under q, and last the move."""
 
 
 def move(target: Target, state: State, plan: Move) -> tuple[State, Array]:
@@ -96,8 +101,26 @@ def move(target: Target, state: State, plan: Move) -> tuple[State, Array]:
 
 
 def _change_outer(target: Target, plan: Move, state: State) -> Choice:
+    """The change between as many steps of the spike on either side, which keeps it reversible."""
+    steps = len(plan.spike_step)
+
+    def one(step: Array, choice: Choice) -> Choice:
+        middle = step == steps // 2
+        own = plan._replace(
+            change=jnp.where(middle, plan.change, SPIKE),
+            redrawn=plan.redrawn & middle,
+            spike_step=plan.spike_step[step],
+            spike_guess=plan.spike_guess[step],
+            log_uniform=plan.log_uniform[step],
+        )
+        return _one_change(target, own, choice)
+
+    return jax.lax.fori_loop(0, steps, one, state.choice)
+
+
+def _one_change(target: Target, plan: Move, choice: Choice) -> Choice:
     """Change the terms' indicators, some items' in all blocks, or the spike, reversibly under q."""
-    prior, terms, choice = target.prior, target.layout.terms, state.choice
+    prior, terms = target.prior, target.layout.terms
     indicator, log_ratio = choice.indicator, 0.0
     if terms:
 
@@ -116,11 +139,15 @@ def _change_outer(target: Target, plan: Move, state: State) -> Choice:
             plan.change == RELABEL, relabel, lambda: (indicator[terms:], 0.0)
         )
         indicator, log_ratio = jnp.concatenate([indicator[:terms], own]), log_ratio + reverse
-    spike = choice.spike + plan.spike_step if prior.learned else choice.spike
+    spike = choice.spike
+    if prior.learned:
+        kept, centre, scale = plan.spike_guess
+        spike = kept * spike + plan.spike_step
+        log_ratio += 0.5 * scale**2 @ ((spike - centre) ** 2 - (choice.spike - centre) ** 2)
     proposed = target.choice(indicator, spike)
     log_ratio += target.log_q(proposed) - target.log_q(choice)
     # A sweep is reversible under q as it is.
-    accepted = (plan.change == SWEEP) | (plan.log_uniform[0, 0] < log_ratio)
+    accepted = (plan.change == SWEEP) | (plan.log_uniform[0] < log_ratio)
     return jax.lax.cond(accepted, lambda: proposed, lambda: choice)
 
 
@@ -128,9 +155,9 @@ def _accept_outer(
     target: Target, plan: Move, old: State, new: State, energy_lost: Array
 ) -> tuple[State, Array]:
     log_ratio = new.point.residual - old.point.residual + energy_lost.sum()
-    return jax.lax.cond(plan.log_uniform[1, 0] < log_ratio, lambda: new, lambda: old), _probability(
-        log_ratio
-    )
+    return jax.lax.cond(
+        plan.log_uniform[-1, 0] < log_ratio, lambda: new, lambda: old
+    ), _probability(log_ratio)
 
 
 def _change_blocks(target: Target, plan: Move, state: State) -> Choice:
@@ -171,7 +198,7 @@ def _accept_blocks(
     log_ratio = expansion.split(energy_lost)[1].sum(axis=1)
     log_ratio += membership @ (new.point.log_likelihood - old.point.log_likelihood)
     log_ratio -= expansion.by_block(new.point.position) - expansion.by_block(old.point.position)
-    accepted = plan.log_uniform[1] < log_ratio
+    accepted = plan.log_uniform[-1] < log_ratio
     indicator, spike, mixed = _mix_blocks(accepted, new.choice, old.choice)
     choice = target.choice(indicator, spike, mixed.blocks)
     factor = choice.factor

@@ -12,12 +12,13 @@ from bayesdif.inference.chains import Chunk, Variables
 from bayesdif.inference.integration import node_placement
 from bayesdif.inference.laplace import Expansion
 from bayesdif.inference.mode import Mode
+from bayesdif.inference.prior import draw_centres_and_variances
 from bayesdif.inference.split_hmc import engines, indicators, linkings
 from bayesdif.inference.split_hmc.engines import Record
 from bayesdif.inference.split_hmc.kernel import Move
 from bayesdif.inference.split_hmc.label_switching import find_relabellings
 from bayesdif.inference.split_hmc.schedule import MOST_CHANGES, Planner, Schedule, Tuning, adapt
-from bayesdif.inference.split_hmc.spikes import rough_spike, spike_scale
+from bayesdif.inference.split_hmc.spikes import SpikeProposal, rough_spike, spike_scale
 from bayesdif.inference.split_hmc.target import Choice, Point, State, Target
 from bayesdif.model.arrays import Array
 from bayesdif.model.likelihood.packed import Observed, PackedResponses
@@ -74,13 +75,17 @@ class TunedSampler:
 
     def hyperparameters(self, position: np.ndarray, state: Variables) -> Variables:
         table, prior = self.mode.model.table, self.mode.prior
-        return indicators.as_sites(table, prior, state["indicator"], state["spike"], self.generator)
+        sites = indicators.as_sites(
+            table, prior, state["indicator"], state["spike"], self.generator
+        )
+        return sites | draw_centres_and_variances(table, prior, position, self.generator)
 
     def warm_up(self, report: Callable[[], None]) -> None:
-        # A learned spike takes longer to settle, and the linkings depend on it.
-        recentrings = (0, 1) if self.mode.prior.learned else (0,)
+        # The blocks' spike takes longer to settle, and the linkings depend on it.
+        recentrings = (0, 1) if self.layout.blocks else (0,)
         work = self.observed.responses.counts.size * self.grids[0].log_weights.size
         overhead = 0.5 + 150_000 / (work + 20_000)
+        spikes = []
         for rounds in range(_MOST_TUNING_ROUNDS):
             apart = [tuning._replace(together=False, changes=1) for tuning in self.tunings]
             run = partial(self._run, apart, rounds == 0 or rounds - 1 in recentrings)
@@ -95,9 +100,12 @@ class TunedSampler:
             ]
             if rounds in recentrings:
                 positions = np.array([each.position for each in records])
-                self._recentre(positions[:, positions.shape[1] // 4 :].mean(axis=(0, 1)))
-            elif rounds > recentrings[-1] and all(map(_alike, apart, self.tunings)):
-                break
+                self._recentre(np.concatenate(positions[:, positions.shape[1] // 4 :]))
+            elif rounds > recentrings[-1]:
+                spikes += [each.spike for each in records]
+                if all(map(_alike, apart, self.tunings)):
+                    break
+        self.planner = self.planner._replace(spikes=self.planner.spikes.fitted(np.vstack(spikes)))
 
     def try_harder(self) -> None:
         self.tunings = [
@@ -140,8 +148,8 @@ class TunedSampler:
         wide = laplace.factorize(expansion, prior.all_in_slab())
         found = linkings.find_linkings(model, prior, wide, spike)
         relabellings = find_relabellings(model, prior, expansion, indicator, spike)
-        scale = spike_scale(prior, expansion, spike)
-        self.planner = Planner(model.equations, prior, found, relabellings, scale)
+        spikes = SpikeProposal(spike_scale(prior, expansion, spike))
+        self.planner = Planner(model.equations, prior, found, relabellings, spikes)
         reduced = None
         if not self.layout.blocks:
             reduced = laplace.reduce(expansion, prior.all_in_slab(), wide.blocks)
@@ -161,11 +169,13 @@ class TunedSampler:
         white = 0.5 * generator.normal(size=self.layout.size)
         return self._fresh(self.on_host.choice(indicator, spike), white)
 
-    def _recentre(self, position: np.ndarray) -> None:
+    def _recentre(self, positions: np.ndarray) -> None:
         """Expand around the posterior mean, which suits the sparse posterior better."""
         states = jax.device_get(self.states)
         spike = np.mean([state.choice.spike for state in states], axis=0)
-        centre = self.mode._replace(position=position)
+        shared = self.layout.split(positions)[0]
+        prior = self.mode.prior.suited_to(shared.mean(axis=0), shared.var(axis=0))
+        centre = self.mode._replace(position=positions.mean(axis=0), prior=prior)
         self._aim(centre, centre.expansion(), states[0].choice.indicator, spike)
         for chain, (old, point) in enumerate(states):
             choice = self.on_host.choice(old.indicator, old.spike)

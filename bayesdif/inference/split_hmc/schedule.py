@@ -10,10 +10,13 @@ from bayesdif.inference.prior import Prior
 from bayesdif.inference.split_hmc.kernel import JUMP, RELABEL, SPIKE, STAY, SWEEP, Move
 from bayesdif.inference.split_hmc.label_switching import Relabellings
 from bayesdif.inference.split_hmc.linkings import COUNT, Linkings
+from bayesdif.inference.split_hmc.spikes import SpikeProposal
 from bayesdif.model.parameters.equations import Equations
 
 MOST_CHANGES = 4
 _MOST_LEAPS = 40
+_SPIKE_STEPS = 2
+"""With each change. With blocks they cost more, and are changes of their own."""
 _CYCLE = SWEEP, JUMP, SWEEP, JUMP, SWEEP
 
 
@@ -45,7 +48,7 @@ class Planner(NamedTuple):
     prior: Prior
     linkings: Linkings
     relabellings: Relabellings | None
-    spike_scale: np.ndarray
+    spikes: SpikeProposal
 
     def schedule(
         self, tunings: list[Tuning], generator: np.random.Generator, fresh: bool
@@ -65,8 +68,8 @@ class Planner(NamedTuple):
         leaps = np.where(turns, leaps, 1).astype(int)
         uniform = generator.random((count, *layout.rectangle))
         order = generator.random(uniform.shape) / reach[:, None, None]
-        # Widely varied: the posterior's width changes with the spike, and a rejection is cheap.
-        spike_sd = np.minimum(self.spike_scale * np.exp(generator.uniform(0, 2.2, (count, 1))), 1)
+        steps = _SPIKE_STEPS + 1 if self.prior.learned and not layout.blocks else 1
+        moving = (change == SPIKE)[:, None] | (np.arange(steps) != steps // 2)
         moves = Move(
             of_blocks=level == 1,
             change=change,
@@ -77,8 +80,8 @@ class Planner(NamedTuple):
             turn=np.where(self.prior.sparse, order, 1),
             uniform=uniform,
             **self._redrawing(level, change, uniform, generator),
-            spike_step=(change == SPIKE)[:, None] * generator.normal(0, spike_sd),
-            log_uniform=-generator.exponential(size=(count, 2, units)),
+            **self.spikes.draw(moving, generator),
+            log_uniform=-generator.exponential(size=(count, steps + 1, units)),
         )
         return Schedule(moves, np.cumsum(np.bincount(iteration)) - 1)
 

@@ -91,7 +91,9 @@ class Target(NamedTuple):
         def forward(white: Array) -> tuple[tuple[Array, Array], Array]:
             position = self.whole(factor).draw(white)
             cells = self.observed.equations.cells(position)
-            return (cells, self.expansion.value(position)), position
+            deviations = self.layout.split(position)[0] - self.prior.shared_mean
+            quadratic = self.expansion.value(position) - self.prior.hierarchy.remainder(deviations)
+            return (cells, quadratic), position
 
         (cells, quadratic), backward, position = jax.vjp(forward, white, has_aux=True)
         values, gradient = known or self._likelihood(cells)

@@ -46,7 +46,7 @@ class Difference(NamedTuple):
     by_default: bool = True
 
 
-STEPS = Difference("steps", Sparse(spike=0.03, slab=0.3))
+STEPS = Difference("steps", Sparse(spike=0.03, slab=0.3, learn=True))
 
 
 class Reported(NamedTuple):

@@ -15,7 +15,7 @@ LOG_RESIDUAL = ShapeParameter(
     "log_residual",
     Normal(mean=-0.4, sd=0.5),
     Reported("residual_sd", lambda shapes: np.exp(shapes[..., 0]), in_item_units=True),
-    Difference("residual", Sparse(spike=0.02, slab=0.3)),
+    Difference("residual", Sparse(spike=0.02, slab=0.3, learn=True)),
 )
 
 

@@ -28,12 +28,21 @@ def integrate(table: Either, offset: Array, features: Array) -> tuple[Either, Ei
 
 
 def pattern_posteriors(
-    model: Model, patterns: Patterns, cells: np.ndarray, grid: Grid, positions: np.ndarray
+    model: Model,
+    patterns: Patterns,
+    cells: np.ndarray,
+    grid: Grid,
+    positions: np.ndarray,
+    on_scale: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """`integrate` in NumPy for some tiles of patterns, at (cell, parameter)."""
+    """`integrate` in NumPy for some tiles of patterns, at (cell, parameter).
+
+    `on_scale` leaves out the classes that follow the nodes.
+    """
     present, tile_cell = np.unique(patterns.cell[positions[:, 0]], return_inverse=True)
     table = items.table(model.equations.table_parts, cells[present], grid.nodes)[tile_cell]
-    return integrate(table, grid.log_weights, patterns.features[positions].transpose(0, 2, 1))
+    table = table[..., : len(grid.log_weights)] if on_scale else table
+    return integrate(table, grid.log_weights_for(table), patterns.features[positions].mT)
 
 
 def pattern_log_probabilities(

@@ -45,9 +45,9 @@ class Tiles:
         if self.single:
             cells, nodes = cells.astype("float32"), nodes.astype("float32")
         table = jnp.asarray(items.table(equations.table_parts, cells, nodes))
-        offset = jnp.where(self.constant[:, None], table, 0).sum(axis=1) + grid.log_weights
+        offset = jnp.where(self.constant[:, None], table, 0).sum(axis=1)
         varying = take(table, self.varying, axis=1)
-        return _by_cell(varying, offset.astype(table.dtype), self, jnp.asarray(counts))
+        return _by_cell(varying, offset + grid.log_weights_for(table), self, jnp.asarray(counts))
 
     def put(self, shared_out: Put, copied: Put) -> Self:
         return replace(copied(replace(self, stacks=())), stacks=shared_out(self.stacks))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesdif.model.arrays import Array
+from bayesdif.model.arrays import Array, namespace
 
 TOLERANCE = 0.05
 """The numerical error allowed in the log-likelihood of all the data together."""
@@ -16,6 +16,12 @@ class Grid(NamedTuple):
     nodes: Array
     """(node,), or (trait, node) for several traits."""
     log_weights: Array
+
+    def log_weights_for(self, table: Array) -> Array:
+        """For a table (..., node) that may go on with classes off the scale, which weigh 1."""
+        classes = table.shape[-1] - self.log_weights.shape[-1]
+        weights = namespace(self.log_weights).pad(self.log_weights, (0, classes))
+        return weights.astype(table.dtype)
 
 
 def normal_grid(nodes: int, limit: float, traits: int = 1) -> Grid:

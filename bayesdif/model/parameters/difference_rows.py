@@ -97,7 +97,10 @@ def _trait_differences(traits: Traits, factors: Factors, priors: Priors) -> Rows
     ]
     for own in traits.density.parameters:
         role, number = f"group_{own.name}", numbers(own.size)
-        parts.append(new_rows(own.size, own.difference_prior, role=role, number=number))
+        prior = getattr(priors, f"group_{own.prior}")
+        parts.append(new_rows(own.size, prior, role=role, number=number))
+    if traits.has_style:
+        parts.append(new_rows(1, Normal(mean=0, sd=priors.group_style_sd), role="group_style"))
     rows = joined(parts)
     rows.name = rows.role
     if factors.lacks_pure_items:
@@ -152,16 +155,16 @@ def with_sparse_priors(rows: Rows, spec: Spec, design: Design, has_anchors: bool
             continue
         # With several columns, the directions that each might lean in make too many modes.
         lean = given.lean if design.columns == 1 else 0.0
-        of_blocks = own & (rows.column >= design.terms)
+        learned = own & (given.learn | (rows.column >= design.terms))
         set_prior(rows, own, SpikeAndSlab(given.spike, given.slab, lean))
-        set_prior(rows, of_blocks, SpikeAndSlab(None, given.slab, lean))
+        set_prior(rows, learned, SpikeAndSlab(None, given.slab, lean))
         wanted: list[tuple[str, object, np.ndarray]] = [
             ("share", priors.share, np.unique(rows.column[own]))
         ]
         if lean:
             halves = Beta(a=priors.upper_shape, b=priors.upper_shape)
             wanted.append(("upper", halves, np.unique(rows.column[own])))
-        if of_blocks.any():
+        if learned.any():
             width = LogitNormal(given.spike, given.slab / 2, _SPIKE_LOGIT_SD)
             wanted.append(("spike", width, np.array([NONE])))
         hyperparameters += [

@@ -41,7 +41,7 @@ class Standardized:
     @property
     def cells(self) -> np.ndarray:
         """All that the likelihood depends on: the items' parameters, then the density's."""
-        if self.latent.is_normal:
+        if not self.latent.density.parameters:
             return self.parameters
         return namespace(self.parameters).concatenate([self.parameters, self.latent.shape], axis=-1)
 
@@ -95,6 +95,8 @@ class Equations:
     """Into a row of coefficients."""
     features: np.ndarray | None
     """(feature, parameter): what a unit of each feature's effect adds to the items."""
+    gaps: np.ndarray
+    """(parameter,): 1 for those that a response style is added to."""
     free: np.ndarray
     """(row, coefficient): 1, or 0 for those that are held at 0."""
     design: CellDesign
@@ -125,6 +127,12 @@ class Equations:
         coefficients = self.layout.split(position)[1] * self.free
         return cast(Either, design @ self.layout.of_columns(coefficients))
 
+    def style(self, position: np.ndarray, design: np.ndarray) -> np.ndarray:
+        """(..., row, 1): the response style in some rows of a design; 0 if the model has none."""
+        if not self.traits.has_style:
+            return np.zeros((*position.shape[:-1], len(design), 1))
+        return self.layout.part(self.summed(position, design), "group_style")
+
     def standardize(self, position: Array, design: Array | None = None) -> Standardized:
         """For some rows of a design, by default the cells: (..., row, ...)."""
         layout, sizes = self.layout, (self.predictors, self.traits.count)
@@ -135,6 +143,8 @@ class Equations:
         differences = self.differences.read(own)
         if self.features is not None:
             differences = differences + layout.part(own, "feature_effect") @ self.features
+        if self.traits.has_style:
+            differences = differences + layout.part(own, "group_style") * self.gaps
         slope, location, shape = unpack(self.common(position)[..., None, :], *sizes)
         slope_difference, shift, shape_difference = unpack(differences, *sizes)
         if self.loadings is not None:
@@ -205,6 +215,7 @@ def equations_of(
         differences=in_row[0],
         loadings=in_row[1] if len(loadings) else None,
         features=features,
+        gaps=items.gaps.astype(float),
         free=np.asarray(layout.split(free)[1]),
         design=design,
         adjustment=None,

@@ -63,6 +63,26 @@ class LogitNormal(NamedTuple):
         return f"LogitNormal({', '.join(f'{k}={v:g}' for k, v in self._asdict().items())})"
 
 
+class ScaledInverseChiSquare(NamedTuple):
+    """The prior of a learned variance: as if `df` values had shown the SD `scale`."""
+
+    df: float
+    scale: float
+
+    def __str__(self) -> str:
+        return f"ScaledInverseChiSquare(df={self.df:g}, scale={self.scale:g})"
+
+
+class Centre(NamedTuple):
+    """The prior of a learned centre, whose SD is `ratio` times the learned one."""
+
+    mean: float
+    ratio: float
+
+    def __str__(self) -> str:
+        return f"Normal(mean={self.mean:g}, sd={self.ratio:g} x learned SD)"
+
+
 def new_rows(count: int, prior: object = None, **columns: ArrayLike) -> Rows:
     """A column is one value or one for each row. They all have the same `prior`."""
     rows = np.empty(count, _ROW).view(Rows)

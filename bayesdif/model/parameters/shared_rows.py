@@ -6,10 +6,24 @@ from scipy.special import polygamma
 from bayesdif.errors import DataError
 from bayesdif.model.factors import Factors
 from bayesdif.model.items import Items
-from bayesdif.model.parameters.rows import NONE, TIED, Rows, fix, joined, new_rows, set_prior
+from bayesdif.model.parameters.rows import (
+    FREE,
+    NONE,
+    TIED,
+    Centre,
+    Rows,
+    ScaledInverseChiSquare,
+    fix,
+    joined,
+    new_rows,
+    set_prior,
+)
 from bayesdif.model.prior_forms import Normal
 from bayesdif.model.priors import Priors
 from bayesdif.model.traits import Traits
+
+_FEWEST_TO_LEARN_FROM = 3
+_SPREAD_DF = 6.0
 
 
 def item_parameters(items: Items) -> Rows:
@@ -61,6 +75,8 @@ def _ties(
     """
     keys: list[object] = list(range(len(rows)))
     trait = rows.trait
+    for place in np.flatnonzero(rows.role == "chance"):
+        keys[place] = "chance"
     for batch in items.batches:
         for item, slopes, shapes in zip(batch.items, batch.slopes, batch.shapes, strict=True):
             for place in slopes:
@@ -97,10 +113,36 @@ def base_trait_rows(traits: Traits, priors: Priors) -> Rows:
             prior = Normal(mean=0, sd=float(np.sqrt(variance)))
             parts.append(new_rows(1, prior, name="correlation", trait=trait, other_trait=other))
     for each in traits.density.parameters:
-        parts.append(new_rows(each.size, each.prior, name=each.name, number=numbers(each.size)))
+        prior = getattr(priors, each.prior)
+        parts.append(new_rows(each.size, prior, name=each.name, number=numbers(each.size)))
     rows = joined(parts)
     rows.role = rows.name
     return rows
+
+
+def with_learned_priors(rows: Rows) -> Rows:
+    """Add the rows of a centre and a variance for each prior with a `spread`, trait by trait."""
+    rows, hyperparameters = rows.copy(), []
+    for name in dict.fromkeys(rows.name):
+        own = (rows.name == name) & (rows.status == FREE)
+        if not own.any() or not is_learned(prior := rows.prior[own][0]):
+            continue
+        if own.sum() < _FEWEST_TO_LEARN_FROM:
+            set_prior(rows, own, Normal(mean=prior.mean, sd=prior.sd))
+            continue
+        traits = np.unique(rows.trait[own])
+        hyperparameters += [
+            new_rows(len(traits), each, name=f"{name}_{role}", role=role, trait=traits)
+            for role, each in (
+                ("variance", ScaledInverseChiSquare(_SPREAD_DF, prior.spread)),
+                ("centre", Centre(prior.mean, prior.sd / prior.spread)),
+            )
+        ]
+    return joined([rows, *hyperparameters])
+
+
+def is_learned(prior: object) -> bool:
+    return isinstance(prior, Normal) and prior.spread is not None
 
 
 def numbers(count: int) -> np.ndarray:

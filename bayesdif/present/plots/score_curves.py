@@ -88,7 +88,9 @@ def observed_points(model: Model, position: np.ndarray, trait: np.ndarray) -> np
     chance, moment = np.zeros((2, model.items.traits, len(group), _MOST_POINTS))
     shares = np.minimum(np.arange(1, _MOST_POINTS) / slices[:, None], 1)
     edges = groups[0, : len(slices)].quantiles(shares)
+    on_scale = 1 - integrator.off_scale(at.cells).sum(axis=1, keepdims=True)
     for own, nodes, weights in integrator.posteriors(at.cells, np.random.default_rng(0)):
+        weights = weights * on_scale[own]
         values = at.latent[patterns.cell[own]].traits_at(nodes)
         where = (values[..., None] > edges[group[own], :, None]).sum(axis=-1)
         inside = (where[..., None] == np.arange(_MOST_POINTS)) * weights[:, None, :, None]

@@ -18,6 +18,7 @@ from bayesdif.present.plots.score_curves import FEWEST_PERSONS
 from bayesdif.present.report import report_tables
 from bayesdif.present.report.pages import write_page
 from bayesdif.present.text import summary
+from bayesdif.present.text.additions import about_additions
 from bayesdif.present.text.findings import Findings
 from bayesdif.present.text.headline import headline
 from bayesdif.present.text.methods import methods
@@ -67,6 +68,7 @@ def write_report(
         findings=findings,
         text=summary,
         headline=headline(findings),
+        additions=" ".join(about_additions(findings)),
         fewest=FEWEST_PERSONS,
         audit=report_tables.audit(findings),
         items=items,

@@ -7,6 +7,7 @@ from importlib.metadata import version
 import numpy as np
 
 from bayesdif.errors import counted, listing
+from bayesdif.present.text import additions
 from bayesdif.present.text.findings import Findings
 from bayesdif.version import __version__
 
@@ -44,6 +45,9 @@ def _model(findings: Findings) -> Iterator[str]:
     by = [f"{spec.group} ({len(responses.groups)} groups)"] if len(responses.groups) > 1 else []
     yield f"Traits were {model.equations.traits.density.title}, and both their distribution and the"
     yield f"item parameters could vary with {listing([*by, *spec.covariates], 30)}."
+    yield from additions.in_methods(model)
+    if "location_centre" in model.table.sites:
+        yield "The centre and spread of the item parameters were estimated."
     if responses.reference is None:
         yield "Each group was compared with the parameters that all groups share."
     elif by:

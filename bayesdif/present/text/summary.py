@@ -13,6 +13,7 @@ from bayesdif.errors import ConvergenceWarning, counted, listing, wrapped
 from bayesdif.inference.diagnostics import RHAT_BOUND, Convergence
 from bayesdif.inference.survey.clusters import cluster_counts
 from bayesdif.model.build import Model
+from bayesdif.present.text.additions import about_additions
 from bayesdif.present.text.findings import Findings
 from bayesdif.results.posterior import Posterior
 
@@ -66,6 +67,7 @@ def _paragraphs(findings: Findings) -> Iterator[str]:
         yield not_converged(findings.convergence)
     for sentences in (
         setting(findings.model),
+        about_additions(findings),
         about_other_traits(findings),
         about_items(findings),
         about_groups(findings),

@@ -57,10 +57,14 @@ def item_slopes(model: Model, cells: np.ndarray) -> np.ndarray:
 def shift_scores(model: Model, cells: np.ndarray) -> Iterator[ShiftScores]:
     """All persons, a few at a time, at (cell, parameter)."""
     items, integrator = model.items, for_likelihood(model, cells)
-    of_person = integrator.patterns.of_person
+    of_person, generator = integrator.patterns.of_person, np.random.default_rng(0)
+    # Like the trait, being on the scale is drawn from the posterior. The others have no residuals.
+    off_scale = (
+        generator.random(len(of_person)) < integrator.off_scale(cells).sum(axis=1)[of_person]
+    )
     order = np.argsort(of_person, kind="stable")
     starts = np.searchsorted(of_person[order], np.arange(len(integrator.patterns.cell) + 1))
-    for own, nodes, weights in integrator.posteriors(cells, np.random.default_rng(0)):
+    for own, nodes, weights in integrator.posteriors(cells, generator):
         places = np.arange(int(starts[own[0]]), int(starts[own[-1] + 1]))
         persons = order[places]
         row = of_person[persons] - own[0]
@@ -72,6 +76,7 @@ def shift_scores(model: Model, cells: np.ndarray) -> Iterator[ShiftScores]:
             node = np.arange(len(node))[:, None]
         at = nodes[0] if items.traits == 1 else nodes
         answers = (model.responses.values[persons] - items.centre) / items.spread
+        answers[off_scale[persons]] = np.nan
         parts = [
             _of_batch(batch, cells[present], at, answers[:, batch.items], table, node)
             for batch in items.batches

@@ -64,7 +64,10 @@ def _from_1_to_2(contents: Contents) -> Contents:
 def _with_earlier_defaults(contents: Contents) -> Contents:
     """The options that these formats lack, at the values that say what their releases did."""
     spec = json.loads(contents.attributes["spec"]) | {"weighting": "equal"}
-    return contents._replace(attributes=contents.attributes | {"spec": json.dumps(spec)})
+    spec |= {"latent": "normal", "additions": ["none"]}
+    described = json.loads(contents.attributes["responses"]) | {"additions": []}
+    changed = {"responses": json.dumps(described), "spec": json.dumps(spec)}
+    return contents._replace(attributes=contents.attributes | changed)
 
 
 def _from_2_to_3(contents: Contents) -> Contents:

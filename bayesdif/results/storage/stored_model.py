@@ -45,6 +45,7 @@ def describe(model: Model) -> Contents:
     described = {name: getattr(responses, name) for name in _DESCRIBED}
     described["covariates"] = [(each.name, each.levels) for each in responses.covariates]
     described["base"] = model.design.base
+    described["additions"] = model.additions
     described["cluster_errors"] = len(model.table.select(name=CLUSTER_ERROR))
     described["index"] = [description for _, description in levels]
     attributes = {"spec": model.spec.model_dump_json(), "responses": json.dumps(described)}
@@ -69,7 +70,8 @@ def rebuild(contents: Contents) -> Model:
         **{name: _tuples(described[name]) for name in _DESCRIBED},
     )
     spec = Spec.parse(json.loads(contents.attributes["spec"]))
-    model = build_model(responses, spec, np.atleast_2d(arrays["keying"]), described["base"])
+    keying, additions = np.atleast_2d(arrays["keying"]), tuple(described["additions"])
+    model = build_model(responses, spec, keying, described["base"], additions)
     return with_cluster_errors(model, described.get("cluster_errors", 0))
 
 

@@ -1,7 +1,7 @@
 """Each table of a posterior, from the names that a user gives. `Fit` documents them."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,13 @@ from bayesdif.data.labels import Label
 from bayesdif.effects.parameters import PARAMETER_NAMES
 from bayesdif.errors import DataError
 from bayesdif.model.build import Model
+from bayesdif.results.columns import interval
 from bayesdif.results.contrasts import Contrasts, contrasts
 from bayesdif.results.person_scores import person_scores
 from bayesdif.results.posterior import Posterior
 from bayesdif.results.quantities import Quantities
-from bayesdif.results.tables import one_trait, several_traits
+from bayesdif.results.reported import curve_size, in_pieces
+from bayesdif.results.tables import additions, one_trait, several_traits
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +39,10 @@ class Tables:
 
     def impact(self) -> pd.DataFrame:
         mean, sd = (np.atleast_3d(self.posterior.pooled(name)) for name in ("mean", "sd"))
-        return self._marked(one_trait.impact_table(self.model, mean, sd))
+        table = one_trait.impact_table(self.model, mean, sd)
+        for name in (name for name in additions.OF_GROUPS if name in self.posterior.reported):
+            table = table.assign(**interval(name, self.posterior.pooled(name)))
+        return self._marked(table)
 
     def latent(
         self, target: str | None = None, versus: Label | None = None, margin: float = 0.1
@@ -70,6 +75,9 @@ class Tables:
         if self.model.factors.has_target:
             points = self._of.explained(pairs, 0)["explained_points"]
             draws["secondary"] = np.nansum(points[..., bundle], axis=-1)
+        if "style" in self.model.additions:
+            work = partial(additions.style_points, self.model, pairs, bundle)
+            draws |= in_pieces(work, self.posterior.positions, curve_size(self.model, pairs))
         if cut is not None:
             draws |= self._of.at_cut(pairs, bundle, cut)
         return self._marked(one_trait.dtf_table(self.model, pairs, bundle, draws))
@@ -105,7 +113,9 @@ class Tables:
         names = ["eap", "sd", *(f"pv{k + 1}" for k in range(plausible_values))]
         if len(traits := self.model.factors.names) > 1:
             names = [f"{name}_{trait}" for trait in traits for name in names]
-        values = np.dstack(scores).reshape(-1, len(names))
+        values = np.dstack(scores[:3]).reshape(-1, len(names))
+        names += [f"p_{name}" for name in self.model.equations.traits.density.off_scale]
+        values = np.hstack([values, scores.off_scale])
         return self._marked(self.model.responses.by_input_row(values, names))
 
     def _dif(self, pairs: Contrasts) -> pd.DataFrame:

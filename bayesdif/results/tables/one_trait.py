@@ -150,7 +150,7 @@ def dtf_table(model: Model, pairs: Contrasts, bundle: np.ndarray, draws: Variabl
     columns = {**contrast_columns(model, pairs), "items": counted.sum(axis=1)}
     columns |= interval("signed", draws["signed"]) | interval("unsigned", draws["unsigned"])
     columns |= {"gap": gap} | interval("share", due / np.where(np.abs(gap) > 1e-9, gap, np.nan))
-    for name in ("secondary", "at_cut", "pass_change", "reclassified"):
+    for name in ("secondary", "style", "at_cut", "pass_change", "reclassified"):
         columns |= interval(name, draws[name]) if name in draws else {}
     return table(columns)
 

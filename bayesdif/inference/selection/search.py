@@ -1,0 +1,92 @@
+"""Add the part with the most evidence, and again, until none has enough."""
+
+import dataclasses
+
+import numpy as np
+
+from bayesdif.inference.laplace import Expansion
+from bayesdif.inference.mode import Mode, climb, verified_mode
+from bayesdif.inference.prior import read_prior
+from bayesdif.inference.selection.evidence import Weighed, weigh
+from bayesdif.inference.selection.screen import worth_fitting
+from bayesdif.model.additions.options import in_order
+from bayesdif.model.additions.suitability import candidates
+from bayesdif.model.build import Model, build_model
+from bayesdif.model.likelihood.patterns import collapse
+from bayesdif.model.parameters.rows import NONE, where
+from bayesdif.model.prior_forms import Normal
+
+_LEAST_LOG_BAYES_FACTOR = 2.0
+_IDENTITY = ["role", "kind", "owner", "number", "trait", "other_trait", "feature", "column"]
+
+
+def with_additions(mode: Mode, expansion: Expansion) -> tuple[Mode, Expansion]:
+    """From the plain model's mode to that of the model which the spec and the data call for."""
+    model, required = mode.model, mode.model.spec.required_additions
+    open_ones = candidates(model.responses, model.spec, model.items, model.keying)
+    if required:
+        mode, expansion = verified_mode(_carried_over(mode, mode.prior.slab, required)[0])
+
+    def promising(mode: Mode, expansion: Expansion) -> tuple[str, ...]:
+        return worth_fitting(mode, expansion, set(open_ones) - set(mode.model.additions))
+
+    if not (names := promising(mode, expansion)):
+        return mode, expansion
+    best = weigh(mode, expansion, mode.prior.slab)
+    while names:
+        rivals = [_rival(best, in_order(*best.mode.model.additions, name)) for name in names]
+        winner = max(rivals, key=lambda rival: rival.log_evidence)
+        if not _beats(winner, best):
+            break
+        # A part that lost to a smaller model will hardly win beside a larger one.
+        lost = [name for name, rival in zip(names, rivals, strict=True) if not _beats(rival, best)]
+        open_ones = [name for name in open_ones if name not in lost]
+        best = _without_needless(winner, set(best.mode.model.additions) - set(required))
+        open_ones = [name for name in open_ones if name not in winner.mode.model.additions]
+        names = promising(best.mode, best.expansion)
+    if best.mode.model.additions == required:
+        return mode, expansion
+    return verified_mode(best.mode)
+
+
+def _beats(larger: Weighed, smaller: Weighed) -> bool:
+    return larger.log_evidence > smaller.log_evidence + _LEAST_LOG_BAYES_FACTOR
+
+
+def _without_needless(best: Weighed, earlier: set[str]) -> Weighed:
+    """A flexible shape can stand in for other parts, and so be chosen before them."""
+    if "shape" not in earlier:
+        return best
+    simpler = _rival(best, in_order(*set(best.mode.model.additions) - {"shape"}))
+    return best if _beats(best, simpler) else simpler
+
+
+def _rival(start: Weighed, additions: tuple[str, ...]) -> Weighed:
+    mode, sd = _carried_over(start.mode, start.sd, additions)
+    return weigh(*climb(mode, sd), sd)
+
+
+def _carried_over(
+    mode: Mode, sd: np.ndarray, additions: tuple[str, ...]
+) -> tuple[Mode, np.ndarray]:
+    """The model with other additions, and the position and the priors' SDs in its slots."""
+    old = mode.model
+    model = build_model(old.responses, old.spec, old.keying, old.design.base, additions)
+    prior, layout = read_prior(model.table), model.table.layout
+    position = np.zeros(layout.size)
+    for rows in model.table.sites.values():
+        if isinstance(rows.prior[0], Normal):
+            position[rows.slot] = [each.mean for each in rows.prior]
+    sds = np.append(np.zeros(layout.shared), prior.slab)
+    old_sds, old_slots = np.append(np.zeros(old.table.layout.shared), sd), _slots(old)
+    for key, slot in _slots(model).items():
+        if key in old_slots:
+            position[slot], sds[slot] = mode.position[old_slots[key]], old_sds[old_slots[key]]
+    integrator = dataclasses.replace(mode.integrator, model=model, patterns=collapse(model))
+    return Mode(integrator, prior, position), layout.split(sds)[1]
+
+
+def _slots(model: Model) -> dict[tuple, int]:
+    """By what each parameter is."""
+    rows = where(model.table.rows, model.table.rows.slot != NONE)
+    return dict(zip(rows[_IDENTITY].tolist(), rows.slot.tolist(), strict=True))
