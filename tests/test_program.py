@@ -205,8 +205,8 @@ def test_the_program_is_the_manuals_prior_times_the_likelihood(double_precision)
     prior = [
         normal(slope, 0.8, 0.6),
         normal(location, -0.2, 1.2),
-        normal([0.8, -0.2], [1, 0], [0.6 * 1.5 / 0.5, 1.2 * 3 / 1.25]),
-        stats.invgamma.pdf([0.36, 1.44], 3, scale=[3 * 0.5**2, 3 * 1.25**2]),
+        normal([0.8, -0.2], [1, 0], [0.6 * 1.5 / 0.35, 1.2 * 3 / 1.25]),
+        stats.invgamma.pdf([0.36, 1.44], 2, scale=[2 * 0.35**2, 2 * 1.25**2]),
         normal(special.logit(width / upper), special.logit(median / upper), 1.25)
         / (width * (1 - width / upper)),
         0.8 * normal(shift, 0, 0.15) + [0.06, 0.14] @ normal(shift, [[0.72], [-0.72]], 0.54),

@@ -242,7 +242,7 @@ def lay_out_items(
         own = first_slope[items, None] + np.arange(widths[items[0]])
         slopes = np.hstack([own + k * predictors for k in range(traits)])
         shapes = first_shape[items, None] + np.arange(shape_counts[items[0]])
-        chance = first_chance[items, None] + np.arange(has_chance[items[0]])
+        chance = first_chance[items, None] + np.arange(has_chance[items].max())
         off_scale = OffScale.of(classes, kind[2], keying[0, items], chance) if classes else None
         locations = own + traits * predictors
         batches.append(ItemBatch(items, slopes, locations, shapes, *kind, traits, off_scale))

@@ -24,7 +24,7 @@ class Priors(_OfFamilies):
     {"slab": 1.2}}`. `print(bayesdif.Priors())` shows the defaults.
     """
 
-    slope: Normal = Normal(mean=1.0, sd=1.5, spread=0.5)
+    slope: Normal = Normal(mean=1.0, sd=1.5, spread=0.35)
     secondary_slope: Normal = Normal(mean=0.5, sd=1.0)
     location: Normal = Normal(mean=0.0, sd=3.0, spread=1.25)
     log_testlet_sd: Normal = Normal(mean=-0.7, sd=0.7)

@@ -33,6 +33,7 @@ class Weighed(NamedTuple):
 
 def weigh(mode: Mode, expansion: Expansion, sd: np.ndarray) -> Weighed:
     """From the expansion at a mode under priors with the SDs `sd`."""
+    log_prior = 0.0
     for _ in range(_ROUNDS):
         mode, before = with_learned_spreads(mode, expansion), mode.position
         sd, log_prior = _likeliest(mode.prior, expansion, sd)

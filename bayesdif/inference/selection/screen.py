@@ -104,7 +104,7 @@ def _score_tests(mode: Mode) -> tuple[float, float, float]:
         precision = information[1:, 1:] + np.eye(len(gradient) - 1)
         shape += 0.5 * gradient[1:] @ np.linalg.solve(precision, gradient[1:])
         shape -= 0.5 * np.linalg.slogdet(precision)[1]
-    return float(shape), *guessing
+    return float(shape), guessing[0], guessing[1]
 
 
 def _added_scores(mode: Mode, integrator: GridIntegrator) -> np.ndarray:

@@ -26,7 +26,7 @@ def candidates(responses: Responses, spec: Spec, items: Items, keying: np.ndarra
         return []
     if len(responses.items) < _FEWEST_ITEMS:
         return []
-    ruled_out = set(OF_LATENT if spec.latent == "normal" else ())
+    ruled_out = set[str](OF_LATENT if spec.latent == "normal" else ())
     may_guess = _may_guess(responses, spec)
     # A reverse-keyed item has no right answer to guess.
     if may_guess.sum() < _FEWEST_ITEMS or (keying[:, may_guess] < 0).any():

@@ -23,7 +23,7 @@ from bayesdif.model.priors import Priors
 from bayesdif.model.traits import Traits
 
 _FEWEST_TO_LEARN_FROM = 3
-_SPREAD_DF = 6.0
+_SPREAD_DF = 4.0
 
 
 def item_parameters(items: Items) -> Rows:

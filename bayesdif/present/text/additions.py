@@ -57,7 +57,7 @@ def _found(findings: Findings, name: str) -> str:
     return _by_group(impact, f"{name}_share", "{:.1%}".format)
 
 
-def _by_group(impact: pd.DataFrame, column: str, shown: Callable[[float], str]) -> str:
+def _by_group(impact: pd.DataFrame, column: str, shown: Callable[..., str]) -> str:
     many = len(impact) > _MOST_NAMED
     rows = impact.sort_values(column).iloc[[0, -1]] if many else impact
     parts = [f"{shown(row[column])} for {_name(row)}" for _, row in rows.iterrows()]
