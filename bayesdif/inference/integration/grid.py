@@ -67,12 +67,6 @@ class GridIntegrator(Integrator):
             found[positions] = self._posteriors(cells, positions, False)[..., -found.shape[1] :]
         return found
 
-    def scores(self, cells: np.ndarray) -> np.ndarray:
-        """`Curvature.scores` alone."""
-        found = curvature(self.model, self.patterns, cells, self.grid, True, degree=0).scores
-        assert found is not None
-        return found
-
     def draw_z(self, cells: np.ndarray, generator: np.random.Generator) -> np.ndarray:
         """For one trait. A draw is spread evenly around its node, so it needs a finer grid."""
         of_person = self.patterns.of_person

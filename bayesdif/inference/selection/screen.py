@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import expit
 
 from bayesdif.inference import laplace
-from bayesdif.inference.integration.grid import GridIntegrator
+from bayesdif.inference.integration.grid_information import curvature
 from bayesdif.inference.laplace import Expansion
 from bayesdif.inference.mode import Mode
 from bayesdif.model.additions.flexible import curves
@@ -17,6 +17,7 @@ from bayesdif.model.additions.off_scale import OffScale
 from bayesdif.model.additions.options import OF_LATENT, OFF_SCALE, in_order
 from bayesdif.model.items import by_batch
 from bayesdif.model.likelihood.marginal import pattern_posteriors
+from bayesdif.model.likelihood.quadrature import Grid
 
 _LEAST_Z = 2.0
 _CLEAR_Z = 3.5
@@ -87,10 +88,11 @@ def _score_tests(mode: Mode) -> tuple[float, float, float]:
 
     The persons' scores for these are taken net of their scores for each group's item parameters.
     """
-    model, integrator = mode.model, mode.integrator
-    assert isinstance(integrator, GridIntegrator)
-    patterns, design = integrator.patterns, model.equations.design
-    of_items, added = integrator.scores(mode.cells), _added_scores(mode, integrator)
+    model, patterns, grid = mode.model, mode.integrator.patterns, mode.integrator.grid
+    assert grid is not None
+    of_items = curvature(model, patterns, mode.cells, grid, with_scores=True, degree=0).scores
+    assert of_items is not None
+    design, added = model.equations.design, _added_scores(mode, grid)
     shape, guessing = 0.0, np.zeros(2)
     for member in design.membership:
         own = np.flatnonzero(member[patterns.cell])
@@ -107,9 +109,9 @@ def _score_tests(mode: Mode) -> tuple[float, float, float]:
     return float(shape), guessing[0], guessing[1]
 
 
-def _added_scores(mode: Mode, integrator: GridIntegrator) -> np.ndarray:
+def _added_scores(mode: Mode, grid: Grid) -> np.ndarray:
     """(pattern, 1 + bump): for guessing on all two-parameter items, and for each bump."""
-    model, cells, grid, patterns = mode.model, mode.cells, integrator.grid, integrator.patterns
+    model, cells, patterns = mode.model, mode.cells, mode.integrator.patterns
     nodes, parts = np.asarray(grid.nodes), []
     for batch in model.items.batches:
         rows = np.zeros((len(cells), len(batch.items), batch.categories, len(nodes)))

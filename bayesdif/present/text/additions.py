@@ -13,7 +13,7 @@ TITLES = {
     "shape": "a trait that is not normal",
     "floor": "persons at the floor, who give only the lowest answers",
     "ceiling": "persons at the ceiling, who give only the highest answers",
-    "random": "random responders",
+    "random": "apparently random responders",
     "guessing": "guessing",
     "style": "response style, a common stretch of all items' thresholds",
 }
