@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import bayesdif as bd
+from bayesdif.api.sensitivity import rival_clusters
 
 MODE = {"mode": {"*Want*": "want", "*Do*": "do"}}
 
@@ -57,3 +58,26 @@ def test_pair_contrasts_do_not_depend_on_the_linking():
     truth = np.where((pairs["item"] <= "I06") & (pairs["other"] > "I06"), 0.8, 0)
     assert np.abs(pairs["contrast"] - truth).max() < 0.3
     assert (pairs["contrast_high"] - pairs["contrast_low"]).max() < 0.5
+
+
+def test_a_lone_unfair_item_is_never_the_anchor_that_leads():
+    frame = bd.simulate(2500, 12, dif={"I01": 1.2}, seed=1)
+    result = bd.fit(frame, group="group", seed=1).sensitivity(anchors={"lone": "I01"})
+    assert all("I01" not in items for name, items in result.anchors.items() if "cluster" in name)
+    assert list(result.doubtful) == ["no DIF", "anchor: lone"]
+    assert result.groups["identification"].tolist()[-2:] == list(result.doubtful)
+    assert result.groups["flagged"].iloc[-1] > 8 and result.verdicts["stable"].all()
+    assert "0 of 12 flags change" in repr(result) and "like them: I01." in repr(result)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "rivals"),
+    [([20], []), ([19, 1], [19]), ([16, 4], [16]), ([12, 8], [12, 8]), ([1, 9, 10], [9, 10])],
+)
+def test_only_large_and_distinct_clusters_are_rival_anchors(sizes, rivals):
+    truth = np.repeat(np.arange(len(sizes)), sizes)[:, None]
+    found = [
+        [len(own) for own in rival_clusters(truth + noise, np.full((20, 1), 0.1))]
+        for noise in np.random.default_rng(0).normal(0, 0.1, (20, 20, 1))
+    ]
+    assert found.count(rivals) >= 18

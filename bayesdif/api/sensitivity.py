@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.cluster.hierarchy import ClusterNode, linkage, to_tree
+from scipy.special import chdtrc
 
 from bayesdif.api import sampling
-from bayesdif.errors import DataError
+from bayesdif.errors import DataError, counted, listing
 from bayesdif.model.build import build_model
 from bayesdif.model.prior_forms import Sparse
 from bayesdif.model.priors import Priors
@@ -22,6 +23,10 @@ from bayesdif.results.tables import one_trait
 from bayesdif.results.tables.fit_tables import Tables
 
 AS_FITTED, NO_DIF, AVERAGE = "as fitted", "no DIF", "average item"
+_UNLIKE = 0.01
+"""The level at which a cluster's effects count as different."""
+_FEWEST_SHARE = 0.25
+"""Of the items: a smaller set is hard to defend as the only fair ones."""
 
 
 def analyse(fit: Tables, own_anchors: Mapping[str, Any], progress: bool) -> Sensitivity:
@@ -44,7 +49,14 @@ def analyse(fit: Tables, own_anchors: Mapping[str, Any], progress: bool) -> Sens
     free = refit(variant(anchors="average", item_features={}))
     summaries = {AS_FITTED: _summarize(fit), AVERAGE: _summarize(free)}
     pairs, anchors, notes = _pair_contrasts(free.posterior), {}, []
-    for name, items in (_clusters(free) | _feature_levels(fit)).items():
+    clusters, outlying = _rival_clusters(free)
+    if outlying:
+        notes.append(
+            f"Not tried as the anchor, since too few items are like them: {listing(outlying, 12)}. "
+            "anchors= tries any set."
+        )
+    levels = _feature_levels(fit)
+    for name, items in (clusters | levels).items():
         try:
             anchors[name] = members(items)
         except DataError as error:
@@ -57,13 +69,20 @@ def analyse(fit: Tables, own_anchors: Mapping[str, Any], progress: bool) -> Sens
     }
     specs |= {name: variant(anchors=items, item_features={}) for name, items in anchors.items()}
     summaries |= {name: _summarize(refit(spec)) for name, spec in specs.items()}
+    doubtful = {}
+    if summaries[AS_FITTED][1]["flagged"].to_numpy().any():
+        doubtful[NO_DIF] = "the fit flags DIF"
+    for name, items in anchors.items():
+        if len(items) < 2 or (name in levels and len(items) < _FEWEST_SHARE * len(responses.items)):
+            doubtful[name] = f"it rests on {counted(len(items), 'item')}"
+    order = sorted(summaries, key=lambda name: name in doubtful)
     groups, items = (
-        pd.concat({name: parts[i] for name, parts in summaries.items()}, names=["identification"])
+        pd.concat({name: summaries[name][i] for name in order}, names=["identification"])
         .reset_index(level=0)
         .reset_index(drop=True)
         for i in range(2)
     )
-    return Sensitivity(groups, items, pairs, anchors, tuple(notes))
+    return Sensitivity(groups, items, pairs, anchors, tuple(notes), doubtful)
 
 
 def _summarize(fit: Tables) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -88,20 +107,61 @@ def _summarize(fit: Tables) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 
 def _scaled(priors: Priors, by: float) -> Priors:
-    sparse = {name: prior for name, prior in priors if isinstance(prior, Sparse)}
     wider = {
-        n: Sparse(spike=p.spike * by, slab=p.slab * by, lean=p.lean) for n, p in sparse.items()
+        name: prior.model_copy(update={"spike": prior.spike * by, "slab": prior.slab * by})
+        for name, prior in priors
+        if isinstance(prior, Sparse)
     }
     return priors.model_copy(update=wider)
 
 
-def _clusters(free: Tables) -> dict[str, list[Any]]:
-    """Ward's clusters of the items by their effects, from least to most favourable."""
+def _rival_clusters(free: Tables) -> tuple[dict[str, list[Any]], list[Any]]:
+    """The clusters of items that could be the fair ones, and the items in the others."""
     items = labels(free.model.responses.items)
-    effects = np.nan_to_num(free.dif()["effect"].to_numpy().reshape(-1, len(items)).T)
-    found = fcluster(linkage(effects, "ward"), 2 if len(items) < 12 else 3, "maxclust")
-    order = sorted(set(found), key=lambda cluster: effects[found == cluster, 0].mean())
-    return {f"anchor: cluster {k}": list(items[found == c]) for k, c in enumerate(order, start=1)}
+    effects = free.dif()["effect"].to_numpy().reshape(-1, len(items))
+    draws = (
+        np.nan_to_num(free.posterior.of_contrasts("effect")).swapaxes(0, 1)
+        * ~np.isnan(effects)[:, None]
+    )
+    centred = draws - draws.mean(axis=1, keepdims=True)
+    values, vectors = np.linalg.eigh(centred.mT @ centred / centred.shape[1])
+    # The largest components are the linkings, which move all effects together.
+    own = np.s_[..., : -free.model.items.traits]
+    errors = np.sqrt(np.matvec(vectors[own] ** 2, values[own].clip(min=1e-9)))
+    rivals = rival_clusters(effects.T, np.where(np.isnan(effects), np.nan, errors).T)
+    named = {f"anchor: cluster {k}": list(items[each]) for k, each in enumerate(rivals, start=1)}
+    return named, list(np.delete(items, np.concatenate(rivals))) if rivals else []
+
+
+def rival_clusters(effects: np.ndarray, errors: np.ndarray) -> list[np.ndarray]:
+    """Ward's clusters of (item, contrast), from least to most favourable; none if all are alike.
+
+    A cluster is split only if its effects differ by more than their errors, since an anchor that
+    was chosen by its noise would make DIF of the rest. One with under half as many items as the
+    largest is no rival to it.
+    """
+    weights, effects = np.nan_to_num(errors**-2.0), np.nan_to_num(effects)
+
+    def varies(node: ClusterNode) -> bool:
+        """By Cochran's Q."""
+        own, weight = effects[node.pre_order()], weights[node.pre_order()]
+        mean = (weight * own).sum(axis=0) / np.maximum(weight.sum(axis=0), 1e-12)
+        df = np.maximum((weight > 0).sum(axis=0) - 1, 0).sum()
+        return df > 0 and chdtrc(df, (weight * (own - mean) ** 2).sum()) < _UNLIKE
+
+    def rivals(nodes: list[ClusterNode]) -> list[ClusterNode]:
+        return [node for node in nodes if node.count >= max(2, max(n.count for n in nodes) / 2)]
+
+    nodes: list[Any] = [to_tree(linkage(effects, "ward"))]
+    most = 2 if len(effects) < 12 else 3
+    while len(rivals(nodes)) < most and (mixed := [node for node in rivals(nodes) if varies(node)]):
+        widest = max(mixed, key=lambda node: node.dist)
+        split = [*(node for node in nodes if node is not widest), widest.left, widest.right]
+        if max(node.count for node in split) < _FEWEST_SHARE * len(effects):
+            break
+        nodes = split
+    found = [np.sort(node.pre_order()) for node in rivals(nodes)] if len(nodes) > 1 else []
+    return sorted(found, key=lambda own: effects[own, 0].mean())
 
 
 def _feature_levels(fit: Tables) -> dict[str, list[Any]]:

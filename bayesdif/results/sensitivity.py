@@ -1,6 +1,6 @@
 """The record of one analysis under several identifications."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,8 @@ class Sensitivity:
     """One analysis under several identifications.
 
     They are: as fitted; no DIF; every shift free, with no DIF on average; a wider and a narrower
-    prior; and each cluster of items with like effects, each level of an item feature, and each
-    set that was asked for, as the anchor.
+    prior; and each large cluster of items with like effects, each level of an item feature, and
+    each set that was asked for, as the anchor.
     """
 
     groups: pd.DataFrame
@@ -29,16 +29,23 @@ class Sensitivity:
     anchors: dict[str, list[Any]]
     """The items of each anchor set."""
     notes: tuple[str, ...]
+    doubtful: dict[str, str] = field(default_factory=dict)
+    """The identifications that are hard to defend, and why. They come last in the tables, and
+    count neither in the printed ranges nor for `stable`."""
 
     @property
     def verdicts(self) -> pd.DataFrame:
-        """Each item's verdict side by side, and whether its flag holds wherever it is tested."""
+        """Each item's verdict side by side, and whether its flag holds in all defensible tests."""
         rows = self.items
         wide = rows.pivot_table(
             "verdict", ["group", "item"], "identification", aggfunc="first", sort=False
         )
-        flags = rows.loc[rows["kind"] != "anchor"].groupby(["group", "item"], sort=False)["flagged"]
-        return wide.assign(stable=flags.nunique() == 1, converged=self.groups["converged"].all())
+        counts = (rows["kind"] != "anchor") & ~rows["identification"].isin(list(self.doubtful))
+        flags = rows.loc[counts].groupby(["group", "item"], sort=False)["flagged"]
+        return wide.assign(
+            stable=flags.nunique().reindex(wide.index, fill_value=1) == 1,
+            converged=self.groups["converged"].all(),
+        )
 
     def __repr__(self) -> str:
         groups, verdicts = self.groups, self.verdicts
@@ -48,7 +55,8 @@ class Sensitivity:
             else []
         )
         trait = groups["factor"].iloc[0]
-        first = groups.loc[groups["factor"] == trait]
+        defensible = ~groups["identification"].isin(list(self.doubtful))
+        first = groups.loc[defensible & (groups["factor"] == trait)]
         spans = first.groupby("group", sort=False)[["mean", "signed"]].agg(["min", "max"])
         spans = spans.iloc[
             np.argsort(np.subtract(spans["signed", "min"], spans["signed", "max"]))[:3]
@@ -59,9 +67,13 @@ class Sensitivity:
                 f"and the effect of DIF on the total score from {least:+.2f} to {most:+.2f} points."
             )
         lines.append(
-            f"{(~verdicts['stable']).sum():,} of {len(verdicts):,} flags change along the way."
+            f"{(~verdicts['stable']).sum():,} of {len(verdicts):,} flags change across "
+            f"{first['identification'].nunique()} defensible identifications."
         )
         lines += [f"{name}: {listing(items, 12)}." for name, items in self.anchors.items()]
+        lines += [
+            f"Shown but not counted, as {why}: {name}." for name, why in self.doubtful.items()
+        ]
         shown = groups.loc[groups["group"].isin(spans.index)].drop(columns="converged")
         return "\n".join(
             [
