@@ -16,7 +16,10 @@ from bayesdif.model.spec import Spec
 from bayesdif.present.text import misfit
 from bayesdif.results.contrasts import contrasts
 from bayesdif.results.reported import reported
+from bayesdif.results.residuals.bending import Bends
 from bayesdif.results.residuals.shift_scores import mean_cells, shift_scores
+
+NO_BENDS = Bends(*np.zeros((3, 0, 12), dtype=bool))
 
 
 def answers(n, items, shared=(), sd=1.3, steps=1, dif=0.0, turned=(), lower=0.0, seed=0):
@@ -43,8 +46,8 @@ def found(frame, **options):
 
 
 def test_the_printed_call_runs_and_removes_the_false_flags(tmp_path):
-    data = answers(1000, 9, [[6, 7, 8]], sd=1.6, steps=2, lower=0.8, seed=3)
-    fit = bd.fit(data, group="group", reference="R", seed=1)
+    data = answers(1000, 9, [[6, 7, 8]], sd=1.6, steps=2, lower=1.0, seed=3)
+    fit = bd.fit(data, group="group", reference="R", additions="none", seed=1)
     text = " ".join(repr(fit).split())
     assert fit.dif()["flagged"].sum() >= 3 and "Misfit: I06, I07, I08 share" in text
     call = text[text.index("bd.fit(") : text.index("])") + 2]
@@ -145,6 +148,7 @@ def test_continuous_items_and_a_fit_with_two_traits():
         ({"factors": {"all": "I*"}}, [[0, 1, 2]], 2, 12),
         ({"nuisance": "I0[6-8]"}, [[0, 1, 2]], 3, 12),
         ({"factors": {"set1": "I0[0-5]", "b": ["I0[6-9]", "I1?"]}}, [[0, 1]], 3, 12),
+        ({"latent": "flexible", "additions": ["floor", "guessing"]}, [[0, 1, 2]], 2, 12),
         ({"factors": 2}, [[0, 1, 2]], 3, 12),
         ({"priors": {"shift_difference": {"lean": 0}}, "key": "1" * 12}, [[0, 1, 2]], 2, 12),
     ],
@@ -153,7 +157,7 @@ def test_every_call_gives_a_model_and_keeps_the_other_options(options, sets, tra
     data = answers(100, 12)
     model = model_of(data, **options)
     sets = [DependentSet(np.array(own), 0.4, True) for own in sets]
-    (said,) = misfit.misfits(model, sets)
+    (said,) = misfit.misfits(model, sets, NO_BENDS)
     assert max(map(len, said.call.splitlines())) <= 100 and "key=[" not in said.call
     again = eval(said.call, {"bd": SimpleNamespace(fit=model_of), "fit": model, "data": data})
     assert (again.items.traits, len(again.responses.items)) == (traits, items)
@@ -162,5 +166,5 @@ def test_every_call_gives_a_model_and_keeps_the_other_options(options, sets, tra
 
 def test_nominal_items_get_no_call():
     model = model_of(answers(100, 8, steps=2), family="nominal")
-    (said,) = misfit.misfits(model, [DependentSet(np.arange(3), 0.4, True)])
+    (said,) = misfit.misfits(model, [DependentSet(np.arange(3), 0.4, True)], NO_BENDS)
     assert not said.call and "apart" in said.text

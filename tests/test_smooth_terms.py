@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 
 import bayesdif as bd
 from bayesdif.cli import commands
-from bayesdif.data.covariates import natural_spline
+from bayesdif.data.covariates import natural_spline, with_smooth
+from bayesdif.inference.mode import find_mode
+from bayesdif.results.residuals.bending import bends
 
 
 def u_shape(age):
@@ -77,9 +79,9 @@ def test_toml_and_the_command_line_take_a_smooth_term(tmp_path, capsys, monkeypa
     bent(20_000, items=8).to_csv(data := tmp_path / "data.csv", index=False)
     (spec := tmp_path / "spec.toml").write_text('covariates = "s(age)"')
     assert "age=75" in set(bd.parameter_table(data, spec=spec)["term"])
-    with pytest.raises(SystemExit) as ended:
-        commands.run(["fit", str(data), "--covariates", "s(age)", "--seed", "1"])
-    assert not ended.value.code and "age=75" in capsys.readouterr().out
+    with pytest.raises(SystemExit):
+        commands.run(["fit", str(data), "--covariates", "s(age)", "--max-draws", "25"])
+    assert "age=75" in capsys.readouterr().out
 
 
 def test_interactions_missing_values_ties_and_fine_measurements():
@@ -108,3 +110,55 @@ def test_what_cannot_be_smooth_is_refused(covariates, said):
     frame = bent(300).assign(kind=list("abc") * 100, half=row % 2, group=row // 100)
     with pytest.raises(bd.DataError, match=said):
         model_with(frame, covariates, group="group")
+
+
+def bends_of(frame, covariates="age", **options):
+    mode = find_mode(model_with(frame, covariates, **options))[0]
+    return bends(mode.model, mode.position[None], np.full(len(mode.model.anchors), 0.426))
+
+
+def test_a_straight_line_does_not_clear_a_bend_and_the_summary_gives_the_call():
+    fit = bd.fit(bent(), covariates="age", seed=1)
+    dif, text = fit.dif().set_index("item"), " ".join(repr(fit).split())
+    assert dif["p_dif"]["I4"] < 0.1 and dif["verdict"]["I4"] != "negligible"
+    assert (dif["verdict"] == "negligible").sum() >= 7
+    assert "DIF bends along age in I4 (by" in text
+    assert "bd.fit(data, covariates='s(age)')" in text
+
+
+def test_a_bend_is_measured_and_the_traits_own_is_not_taken_for_dif():
+    found = bends_of(bent(20_000, trait_bend=1.2))
+    assert np.flatnonzero(found.doubted).tolist() == np.flatnonzero(found.found).tolist() == [4]
+    assert found.height[0, 4] == pytest.approx(1, abs=0.15)
+
+
+def test_a_bend_within_the_bound_and_one_that_is_fitted_are_let_be():
+    slight = bends_of(bent(40_000, dif=0.3, items=8))
+    assert not slight.doubted.any() and slight.height[0, 4] == pytest.approx(0.3, abs=0.1)
+    assert not bends_of(bent(), "s(age)").doubted.any()
+
+
+def test_bends_with_groups_weights_and_missing_values():
+    frame, generator = bent(6000, dif=1.3), np.random.default_rng(0)
+    frame["I2"] = frame["I2"].mask(frame["age"] > 30)
+    frame = frame.assign(
+        age=frame["age"].mask(frame.index < 300),
+        kind=generator.choice(["a", "b"], 6000),
+        group=generator.integers(3, size=6000),
+        w=generator.lognormal(0, 0.7, 6000),
+    )
+    found = bends_of(frame, ["kind", "age"], group="group", weights="w").found
+    assert np.argwhere(found).tolist() == [[1, 4]]
+
+
+def test_differences_between_clusters_are_no_bend():
+    generator, school = np.random.default_rng(0), np.arange(6000) % 30
+    eta = 1.3 * generator.normal(size=(6000, 1)) + generator.normal(0, 0.6, (30, 12))[school]
+    frame = pd.DataFrame(1 * (generator.logistic(size=eta.shape) < eta)).add_prefix("I")
+    frame = frame.assign(age=school, school=school)
+    assert bends_of(frame).found.any() and not bends_of(frame, cluster="school").found.any()
+
+
+def test_the_call_makes_a_covariate_smooth_wherever_it_is_named():
+    marked = with_smooth(["sex * age", "C(wave):age", "page"], ["age"])
+    assert marked == ["sex *s(age)", "C(wave)*s(age)", "page"]

@@ -25,7 +25,7 @@ def options_for(model: Model, sets: Sequence[DependentSet]) -> dict[str, Any] | 
     """
     pairs = [_names(model, each.items) for each in sets if _can_be_summed(model, each)]
     rest = [each.items for each in sets if not _can_be_summed(model, each)]
-    changes = _with_traits(model, rest) if rest else {}
+    changes = _with_traits(model, rest) | _additions_that_remain(model) if rest else {}
     if rest:
         if any(batch.family.slopes == "per step" for batch in model.items.batches):
             return None
@@ -61,6 +61,13 @@ def _can_be_summed(model: Model, found: DependentSet) -> bool:
     given = ~np.isnan(model.responses.values[:, items])
     complete = given.all(axis=1).sum() >= _FEWEST_COMPLETE * given.any(axis=1).sum()
     return bool(complete) and sum(model.items.points[i][-1] for i in items) < limits.CATEGORIES
+
+
+def _additions_that_remain(model: Model) -> dict[str, Any]:
+    """Several traits can have only guessing, and only if it is asked for."""
+    if not model.additions:
+        return {}
+    return {"latent": "auto", "additions": "guessing" if "guessing" in model.additions else "auto"}
 
 
 def _with_traits(model: Model, sets: list[np.ndarray]) -> dict[str, Any]:

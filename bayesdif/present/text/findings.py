@@ -46,7 +46,7 @@ class Findings(NamedTuple):
             explained=tables.explained() if model.factors.has_target else None,
             loadings=tables.loadings() if model.factors.searched else None,
             hangs_on_linking=hangs_on_linking(effect, size, posterior.contrasts.given),
-            misfits=misfits(model, dependent_sets(model, posterior.positions)),
+            misfits=misfits(model, dependent_sets(model, posterior.positions), tables.bends),
         )
 
     @property

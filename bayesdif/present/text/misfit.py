@@ -3,12 +3,16 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from bayesdif.checks.dependence import DependentSet
 from bayesdif.checks.remedies import options_for
+from bayesdif.data.covariates import with_smooth
 from bayesdif.data.options import Options
 from bayesdif.errors import listing
 from bayesdif.model.build import Model
 from bayesdif.model.spec import Spec
+from bayesdif.results.residuals.bending import Bends
 
 _WIDTH = 100
 _LONGEST_OPTION = 200
@@ -23,13 +27,30 @@ class Misfit(NamedTuple):
     call: str
 
 
-def misfits(model: Model, sets: Sequence[DependentSet]) -> list[Misfit]:
-    """Nothing, where the model fits."""
-    if not sets:
-        return []
-    changes = options_for(model, sets)
-    text = " ".join(_about_sets(model, sets, changes))
-    return [Misfit(text, "" if changes is None else call(model.spec, changes))]
+def misfits(model: Model, sets: Sequence[DependentSet], bends: Bends) -> list[Misfit]:
+    """Nothing, where the model fits. A later call includes the earlier one's change."""
+    found, smooth = [], {}
+    if bent := np.flatnonzero(bends.found.any(axis=1)).tolist():
+        names = [model.design.covariates[term].variable for term in bent]
+        smooth = {"covariates": with_smooth(model.spec.covariates, names)}
+        found.append(Misfit(" ".join(_about_bends(model, bends, bent)), call(model.spec, smooth)))
+    if sets:
+        changes = options_for(model, sets)
+        text = " ".join(_about_sets(model, sets, changes))
+        found.append(Misfit(text, "" if changes is None else call(model.spec, smooth | changes)))
+    return found
+
+
+def _about_bends(model: Model, bends: Bends, terms: list[int]) -> Iterator[str]:
+    yield "Misfit:"
+    for term in terms:
+        named = (
+            f"{model.responses.items[i]} (by {bends.height[term, i]:.2f})"
+            for i in np.flatnonzero(bends.found[term])
+        )
+        along = model.design.covariates[term].variable
+        yield f"DIF bends along {along} in {listing(named, _MOST_NAMED)}."
+    yield "A straight line cannot show that, so it does not clear such an item. To fit a curve:"
 
 
 def _about_sets(
@@ -54,7 +75,12 @@ def _about_sets(
         return
     if "anchors" in changes:
         yield "The anchors could not link a further trait, so the call leaves them out."
-    yield "To allow for it" + (", with each pair summed:" if "testlets" in changes else ":")
+    if "additions" in changes and set(model.additions) - {"guessing"}:
+        yield "What the model added above may be a sign of the same thing. A fit with several"
+        yield "traits has no such parts, other than guessing."
+    if isinstance(factors := changes.get("factors"), dict) and len(factors) > 1:
+        yield "A fit with so many traits can take many times as long."
+    yield "To allow for it" + (", with pairs summed:" if "testlets" in changes else ":")
 
 
 def call(spec: Spec, changes: Mapping[str, Any]) -> str:

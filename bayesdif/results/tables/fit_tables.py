@@ -17,6 +17,7 @@ from bayesdif.results.person_scores import person_scores
 from bayesdif.results.posterior import Posterior
 from bayesdif.results.quantities import Quantities
 from bayesdif.results.reported import curve_size, in_pieces
+from bayesdif.results.residuals.bending import Bends, bends
 from bayesdif.results.tables import additions, one_trait, several_traits
 
 
@@ -118,10 +119,16 @@ class Tables:
         values = np.hstack([values, scores.off_scale])
         return self._marked(self.model.responses.by_input_row(values, names))
 
+    @cached_property
+    def bends(self) -> Bends:
+        """Of the items' DIF along the covariates that were fitted as straight lines."""
+        return bends(self.model, self.posterior.positions, one_trait.item_bounds(self.model)[0])
+
     def _dif(self, pairs: Contrasts) -> pd.DataFrame:
         effects, position = self._of.effects(pairs), self.posterior.positions
         direct = self._of.direct(pairs, effects["effect"])
-        return self._marked(one_trait.dif_table(self.model, pairs, effects, direct, position))
+        bent = self.bends.of_contrasts(self.model, pairs)
+        return self._marked(one_trait.dif_table(self.model, pairs, effects, direct, position, bent))
 
     @cached_property
     def _default_dif(self) -> pd.DataFrame:

@@ -37,11 +37,16 @@ def item_bounds(model: Model) -> np.ndarray:
 
 
 def dif_table(
-    model: Model, pairs: Contrasts, draws: Variables, direct: decisions.Direct, position: np.ndarray
+    model: Model,
+    pairs: Contrasts,
+    draws: Variables,
+    direct: decisions.Direct,
+    position: np.ndarray,
+    bent: np.ndarray,
 ) -> pd.DataFrame:
-    """`draws` holds effect, size and points, (draw, contrast, item)."""
+    """`draws` holds effect, size and points, (draw, contrast, item). `bent` are not cleared."""
     decided = decisions.decide(
-        draws["effect"], draws["size"], direct, item_bounds(model), model.spec.certainty
+        draws["effect"], draws["size"], direct, item_bounds(model), model.spec.certainty, ~bent
     )
     for name in (name for name in decided if name.startswith("p_")):
         defined = ~model.anchors & ~(model.items.is_continuous & name.startswith("p_ets"))
