@@ -1,199 +1,322 @@
-"""The default fit beside the classical methods, on data with known DIF.
+"""The default fit beside its peers, on data with known DIF.
 
-    python scripts/study_accuracy.py [--grid confirm] [--sets 360] [--seed 1] [--keep FOLDER]
+    python scripts/study_accuracy.py FOLDER [--replications 4] [--methods fit logistic robustDIF]
 
-Each data set has a design of its own: every factor of the grid takes each of its levels equally
-often, independently of the others. The responses are made here, not by `bayesdif.simulate`.
+A replication has 30 data sets with two groups, "two-00" to "two-29", and four with eight,
+"many-00" to "many-03". Within it each factor takes its levels about equally often, independently
+of the others. Alignment runs on those with many groups, and the other peers on those with two.
 """
 
-import argparse
-import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit
+from scipy.special import expit
+from studies import runs, tables
+from studies.methods import classical, default_fit, mantel_haenszel
+from studies.r_peers import r_peer
+from studies.responses import BOUND, as_frame, draw_scores, item_names, true_effects
 
-import bayesdif as bd
-
-BOUND = 0.426
-COMMON = {
-    "share": [0, 0.1, 0.2, 0.3, 0.4],
-    "direction": ["one-way", "balanced"],
-    "form": ["uniform", "uniform", "crossing"],
-    "responses": ["2PL", "2PL", "graded", "graded", "skewed", "3PL"],
-}
-GRIDS = {
-    "tune": COMMON
-    | {
-        "n": [(250, 250), (500, 500), (1000, 250), (1000, 1000), (2000, 500), (2000, 2000)],
-        "items": [10, 20, 40],
-        "impact": [0, -0.5, -1],
+SETS = {"two": 30, "many": 4}
+MOST_FOR_REGDIF = 16_000
+"""Responses in a data set. On more, it takes minutes."""
+CONTINUOUS = ["planted and small", "exponential", "Laplace"]
+FACTORS = {
+    "two": {
+        "persons": [(250, 250), (400, 400), (300, 1200), (800, 800), (2000, 250), (2000, 2000)],
+        "items": [10, 20, 30],
+        "responses": ["2PL", "2PL", "graded", "graded", "skewed", "3PL"],
+        "impact": [0, 0.5, -0.5, -0.75, -1],
+        "DIF": ["planted"] * 3 + CONTINUOUS,
+        "share": [0, 0.1, 0.2, 0.3, 0.4],
+        "direction": ["one-way", "balanced"],
+        "form": ["uniform", "uniform", "crossing"],
     },
-    "confirm": COMMON
-    | {
-        "n": [(250, 250), (400, 400), (300, 1200), (800, 800), (2000, 250), (2000, 2000)],
-        "items": [10, 20, 30, 40],
-        "impact": [0, 0.5, -0.75, -1],
+    "many": {
+        "persons": [(300,) * 8, (1000,) * 8],
+        "items": [15],
+        "responses": ["2PL"],
+        "impact": [0.5, 1],
+        "DIF": ["planted", *CONTINUOUS],
+        "share": [0.1, 0.2, 0.2, 0.3],
+        "direction": ["one-way", "balanced"],
+        "form": ["uniform", "uniform", "uniform", "crossing"],
     },
 }
-# The range of the planted shifts, in log-odds, and the focal trait's SD.
-SETTINGS = {"tune": ((0.5, 1.0), 1.0), "confirm": ((0.4, 1.1), 1.15)}
+TWO_GROUP_PEERS = {
+    "mantel_haenszel": mantel_haenszel,
+    **{name: partial(classical, name) for name in ("logistic", "sibtest", "likelihood_ratio")},
+    **{name: partial(r_peer, name) for name in ("robustDIF", "regDIF", "regDIF_proxy")},
+}
+METHODS = {runs.FIT: default_fit, "alignment": partial(r_peer, "alignment"), **TWO_GROUP_PEERS}
 
 
-def designs(grid: str, sets: int, seed: int) -> pd.DataFrame:
-    generator = np.random.default_rng(seed)
-    return pd.DataFrame(
-        {
-            name: [levels[k] for k in generator.permutation(sets) % len(levels)]
-            for name, levels in GRIDS[grid].items()
-        }
-    )
-
-
-def simulate(design: Any, grid: str, seed: list[int]) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The responses, and each item's true `effect` and `size` as `Fit.dif` defines them."""
-    generator, items, (sizes, sd) = np.random.default_rng(seed), design["items"], SETTINGS[grid]
-    slope, location = generator.uniform(0.9, 2.0, items), generator.uniform(-1.3, 1.3, items)
-    steps = np.array([1.3, 0, -1.3] if design["responses"] == "graded" else [0.0])
-    guessing = 0.2 * (design["responses"] == "3PL")
-    planted = np.arange(items) < round(design["share"] * items)
-    sign = np.resize([-1, 1] if design["direction"] == "balanced" else [-1], items) * planted
-    crossing = design["form"] == "crossing"
-    shift = sign * generator.uniform(*sizes, items) * (not crossing) * generator.choice([-1, 1])
-    tilt = sign * generator.uniform(0.5, 0.8, items) * crossing
-
-    def standard(count: int) -> np.ndarray:
-        if design["responses"] == "skewed":
-            return (generator.gamma(4, size=(count, 1)) - 4) / 2  # A skewness of 1.
-        return generator.normal(size=(count, 1))
-
-    def at_least(trait: np.ndarray, added: Any) -> np.ndarray:
-        predictor = (slope * trait + location + added)[..., None] + steps
-        return guessing + (1 - guessing) * expit(predictor)
-
-    def focal(z: np.ndarray, differs: bool = True) -> np.ndarray:
-        return at_least(design["impact"] + sd * z, (shift + tilt * z) * differs)
-
-    chances = np.vstack([at_least(standard(design["n"][0]), 0), focal(standard(design["n"][1]))])
-    frame = pd.DataFrame((generator.random((*chances.shape[:2], 1)) < chances).sum(axis=-1))
-    frame = frame.add_prefix("I").assign(group=np.repeat(["R", "F"], design["n"]))
-    z = standard(2000)
-    z = (z - z.mean()) / z.std()
-    gap = logit(focal(z)) - logit(focal(z, False))
-    truth = {"true_effect": gap.mean(axis=(0, 2)), "true_size": np.sqrt((gap**2).mean(axis=(0, 2)))}
-    return frame, pd.DataFrame(truth | {"planted": planted})
-
-
-def classical(frames: dict[int, pd.DataFrame]) -> Iterator[pd.DataFrame]:
-    """Each method purifies, as it does by default. Effects are in log-odds, where it has them."""
-    for key, frame in frames.items():
-        given = {"data": frame, "group": "group", "reference": "R"}
-        binary = frame["I0"].max() == 1
-        table = (bd.classical.mantel_haenszel if binary else bd.classical.mantel)(**given)
-        large = (
-            table["ets_class"].isin(["B", "C"]) if binary else table["standardized"].abs() > 0.17
-        )
-        effect = table["effect"] / 2.35 if binary else np.nan
-        found = {"MH": table["flagged"], "ETS": table["flagged"] & large}
-        found |= {"MH_effect": effect, "ETS_effect": effect}
-        found["SIBTEST"] = bd.classical.sibtest(**given)["flagged"]
-        for name, method in (("logistic", "logistic"), ("LR", "likelihood_ratio")):
-            table = getattr(bd.classical, method)(**given)
-            found |= {name: table["flagged"], f"{name}_effect": table["effect"]}
-        yield pd.DataFrame(found).assign(data_set=key)
-
-
-def default_fits(frames: dict[int, pd.DataFrame], seed: int) -> Iterator[pd.DataFrame]:
-    for key, fit in bd.fit_many(frames, group="group", reference="R", seed=seed).items():
-        focal = fit.impact().set_index("group").loc["F", ["mean", "mean_low", "mean_high"]]
-        wanted = ["effect", "effect_low", "effect_high", "p_dif", "flagged", "converged"]
-        renamed = {"flagged": "default", "effect": "default_effect"}
-        yield fit.dif()[wanted].rename(columns=renamed).assign(data_set=key, **focal)
-
-
-def kept(path: Path | None, work: Callable[[], Iterator[pd.DataFrame]]) -> pd.DataFrame:
-    """The result of an earlier run, if there is one."""
-    if path and path.exists():
-        return pd.read_csv(path)
-    table = pd.concat(work(), ignore_index=True)
-    if path:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        table.to_csv(path, index=False)
-    return table
-
-
-METHODS = ["default", "MH", "ETS", "logistic", "SIBTEST", "LR"]
-
-
-def misclassified(rows: pd.DataFrame) -> pd.Series:
-    """Percent. Planted DIF below the bound is left out: flagging it is neither right nor wrong."""
-    rows = rows[~rows["planted"] | (rows["true_size"] > BOUND)]
-    return 100 * rows[METHODS].ne(rows["planted"], axis=0).mean()
-
-
-def coverage(rows: pd.DataFrame) -> pd.Series:
-    sets, planted = rows.drop_duplicates("data_set"), rows[rows["planted"]]
-    mean = sets["impact"].between(sets["mean_low"], sets["mean_high"])
-    effect = planted["true_effect"].between(planted["effect_low"], planted["effect_high"])
-    false = rows.loc[~rows["planted"], "default"]
-    return 100 * pd.Series({"mean": mean.mean(), "DIF items": effect.mean(), "false": false.mean()})
-
-
-def summarize(rows: pd.DataFrame) -> None:
-    def show(title: str, table: Any, digits: int = 1) -> None:
-        print(f"\n{title}\n{table.round(digits).to_string()}")
-
-    errors = rows.filter(like="_effect").sub(rows["true_effect"], axis=0)
-    errors = errors.drop(columns="true_effect").replace([np.inf, -np.inf], np.nan)
-    errors.columns = errors.columns.str.removesuffix("_effect")
-    overall = {
-        "misclassified": misclassified(rows),
-        "false, up to 30% DIF": 100
-        * rows[~rows["planted"] & (rows["share"] <= 0.3)][METHODS].mean(),
-        "found": 100 * rows[rows["true_size"] > BOUND][METHODS].mean(),
-        "RMSE": (errors**2).mean() ** 0.5,
-        "RMSE, binary": (errors[rows["responses"] != "graded"] ** 2).mean() ** 0.5,
-        "RMSE, DIF items": (errors[rows["planted"]] ** 2).mean() ** 0.5,
+def levels_of(design: str, replication: int) -> dict[str, Any]:
+    kind, _, number = design.partition("-")
+    generator = runs.generator_for("accuracy", kind, replication)
+    return {
+        name: levels[generator.permutation(SETS[kind])[int(number)] % len(levels)]
+        for name, levels in FACTORS[kind].items()
     }
-    show("Percent of items, and the error of the effect", pd.DataFrame(overall).loc[METHODS], 3)
-    show("Coverage of the default's intervals, and its false flags", coverage(rows))
-    bins = pd.cut(rows["p_dif"], [0, 0.05, 0.2, 0.4, 0.6, 0.8, 0.95, 1], include_lowest=True)
-    by_bin = rows.assign(real=rows["true_size"] > BOUND).groupby(bins, observed=True)
-    show(
-        "Reliability", by_bin.agg(n=("real", "size"), p=("p_dif", "mean"), real=("real", "mean")), 3
+
+
+def differences(generator: np.random.Generator, levels: dict[str, Any]) -> np.ndarray:
+    """One group's shifts and slope differences: (2, item)."""
+    count, kind = levels["items"], levels["DIF"]
+    signs = np.resize([1, -1] if levels["direction"] == "balanced" else [1], count)
+    signs *= generator.choice([-1, 1]) * (np.arange(count) < round(levels["share"] * count))
+    crossing = levels["form"] == "crossing"
+    if kind == "Laplace":  # Every item differs, and about a fifth of them past the bound.
+        amounts = generator.laplace(0, 0.25, count)
+    elif kind == "exponential":
+        amounts = signs * generator.exponential(0.5, count)
+    else:
+        amounts = signs * generator.uniform(0.4, 1.1, count)
+    amounts = generator.permutation(amounts)
+    # A slope may fall by 0.8 at most, so that it stays positive.
+    both = np.array([amounts * (not crossing), np.clip(0.85 * amounts, -0.8, 1) * crossing])
+    return both + (kind == "planted and small") * generator.normal(0, [[0.12], [0.06]], both.shape)
+
+
+def simulate(design: str, replication: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The responses, and the truth. With many groups, it is against the shared parameters."""
+    levels = levels_of(design, replication)
+    generator, count = runs.generator_for("accuracy", design, replication), levels["items"]
+    slope, location = generator.uniform(0.9, 2.0, count), generator.uniform(-1.3, 1.3, count)
+    steps = np.array([1.3, 0, -1.3] if levels["responses"] == "graded" else [0.0])
+    guessing = 0.2 * (levels["responses"] == "3PL")
+
+    def standard(persons: int) -> np.ndarray:
+        if levels["responses"] == "skewed":
+            return (generator.gamma(4, size=(persons, 1)) - 4) / 2  # A skewness of 1.
+        return generator.normal(size=(persons, 1))
+
+    def curves(z: np.ndarray, mean: float, sd: float, differs: np.ndarray) -> np.ndarray:
+        predictor = slope * (mean + sd * z) + location + differs[0] + differs[1] * z
+        return guessing + (1 - guessing) * expit(predictor[..., None] + steps)
+
+    fair, scores, truth = np.zeros((2, count)), {}, []
+    two = len(levels["persons"]) == 2
+    for group, persons in zip("RF" if two else "12345678", levels["persons"], strict=True):
+        if group == "R":
+            scores[group] = draw_scores(generator, curves(standard(persons), 0, 1, fair))
+            continue
+        mean = levels["impact"] * (1 if two else generator.uniform(-1, 1))
+        own = partial(curves, mean=mean, sd=np.exp(generator.uniform(-0.2, 0.2)))
+        differs = differences(generator, levels)
+        scores[group] = draw_scores(generator, own(standard(persons), differs=differs))
+        z = standard(2000)
+        z = (z - z.mean()) / z.std()
+        effect, size = true_effects(own(z, differs=differs), own(z, differs=fair))
+        columns = {"group": group, "item": item_names(count), "true_mean": mean}
+        truth.append(pd.DataFrame(columns | {"true_effect": effect, "true_size": size}))
+    levels["persons"] = " + ".join(map(str, levels["persons"])) if two else f"8 x {persons}"
+    return as_frame(scores), pd.concat(truth).assign(
+        design=design, replication=replication, **levels
     )
-    hard = (rows["share"] == 0.4) & (rows["direction"] == "one-way")
-    for factor in [*GRIDS["tune"], hard.rename("40% one-way")]:
-        by_level = rows.groupby(factor)[rows.columns]
-        show("By level", by_level.apply(misclassified).join(by_level.apply(coverage)))
-    print(f"\nNot converged: {rows.loc[~rows['converged'], 'data_set'].nunique()} data sets")
+
+
+def make(design: str, replication: int) -> runs.Case:
+    reference = "R" if design.startswith("two") else None
+    return runs.Case(simulate(design, replication)[0], reference, replication + 1)
+
+
+def suits(method: str, design: str, replication: int) -> bool:
+    levels = levels_of(design, replication)
+    if method == "regDIF" and levels["items"] * sum(levels["persons"]) > MOST_FOR_REGDIF:
+        return False
+    return method == runs.FIT or (method in TWO_GROUP_PEERS) == design.startswith("two")
+
+
+Rule = Callable[[pd.DataFrame], pd.Series]
+
+
+def flagged(rows: pd.DataFrame) -> pd.Series:
+    return rows["flagged"].eq(True)
+
+
+def either_test(rows: pd.DataFrame) -> pd.Series:
+    return rows[["intercept_p", "slope_p"]].min(axis=1) < 0.05 / 2
+
+
+def significant(rows: pd.DataFrame) -> pd.Series:
+    return rows["p"] < 0.05
+
+
+def with_size(rule: Rule) -> Rule:
+    return lambda rows: rule(rows) & (rows["size"] > BOUND)
+
+
+# Each peer flags by its own rule, and by others that ask for a size. Methods not here are fits.
+RULES: dict[str, dict[str, Rule]] = {
+    "mantel_haenszel": {
+        "Mantel-Haenszel or Mantel": flagged,
+        "Mantel-Haenszel or Mantel, by the ETS rule": lambda r: flagged(r) & r["matters"].eq(True),
+    },
+    "logistic": {
+        "Logistic regression": flagged,
+        "Logistic regression, class B or C": lambda r: flagged(r) & r["r2_class"].isin(["B", "C"]),
+        "Logistic regression, with an effect past the bound": lambda r: (
+            flagged(r) & (r["effect"].abs() > BOUND)
+        ),
+    },
+    "sibtest": {
+        "SIBTEST": flagged,
+        "SIBTEST, with a beta over 0.059 a step": lambda r: (
+            flagged(r) & (r["effect"].abs() > 0.059 * np.where(r["responses"] == "graded", 3, 1))
+        ),
+    },
+    "likelihood_ratio": {
+        "Likelihood ratio": flagged,
+        "Likelihood ratio, with a size past the bound": with_size(flagged),
+    },
+    "robustDIF": {
+        "robustDIF": significant,
+        "robustDIF, intercepts and slopes": either_test,
+        "robustDIF, intercepts and slopes, with a size past the bound": with_size(either_test),
+    },
+    "regDIF": {"regDIF": flagged, "regDIF, with a size past the bound": with_size(flagged)},
+    "regDIF_proxy": {
+        "regDIF on the total score": flagged,
+        "regDIF on the total score, with a size past the bound": with_size(flagged),
+    },
+    "alignment": {
+        "Alignment, by sirt's tolerance": flagged,
+        "Alignment, by a Wald test": significant,
+        "Alignment, by a Wald test, with a size past the bound": with_size(significant),
+    },
+}
+
+
+def decisions(rows: pd.DataFrame) -> pd.DataFrame:
+    """A row for each `rule` and item.
+
+    An item is wrong if flagged with a size under half the bound, or unflagged with one past the
+    bound. Between those, either answer will do.
+    """
+    parts = [
+        own.assign(rule=name, flagged=rule(own))
+        for method, own in rows.groupby("method")
+        for name, rule in RULES.get(method, {method: flagged}).items()
+    ]
+    rows = pd.concat(parts, ignore_index=True)
+    rows["effect"] = rows["effect"].mask(rows["method"] == "sibtest")  # It is in points.
+    rows["real"], rows["fair"] = rows["true_size"] > BOUND, rows["true_size"] < BOUND / 2
+    rows["wrong"] = (rows["flagged"] != rows["real"]).where(rows["real"] | rows["fair"])
+    return rows.astype({"wrong": float})
+
+
+def on_common_sets(rows: pd.DataFrame) -> pd.DataFrame:
+    methods = rows.groupby(runs.KEY)["method"].transform("nunique")
+    return rows[methods == rows["method"].nunique()]
+
+
+def ratio(ours: pd.DataFrame, theirs: pd.DataFrame) -> str:
+    """Of the items misclassified on the data sets that both have, with a bootstrap of those."""
+    counts = pd.concat([x.groupby(runs.KEY)["wrong"].sum() for x in (ours, theirs)], axis=1)
+    counts = counts.dropna().to_numpy()
+    if not counts[:, 1].sum():
+        return ""
+    again = np.random.default_rng(0).choice(counts, (2000, len(counts))).sum(axis=1)
+    low, high = np.quantile(again[:, 0] / np.maximum(again[:, 1], 1), [0.025, 0.975])
+    return f"{counts[:, 0].sum() / counts[:, 1].sum():.2f} ({low:.2f} to {high:.2f})"
+
+
+def comparison(rows: pd.DataFrame, label: str) -> Iterator[dict[str, Any]]:
+    for rule in rows.groupby("rule")["wrong"].mean().sort_values().index:
+        own = rows[rows["rule"] == rule]
+        yield {
+            "Method": rule,
+            "Data sets": own.groupby(runs.KEY).ngroups,
+            "Misclassified": tables.share(own["wrong"].dropna()),
+            "With no margin": f"{(own['flagged'] != own['real']).mean():.1%}",
+            "Fair items flagged": f"{own.loc[own['fair'], 'flagged'].mean():.1%}",
+            "DIF found": f"{own.loc[own['real'], 'flagged'].mean():.0%}",
+            "RMSE of `effect`": tables.rmse(own["effect"] - own["true_effect"]),
+            f"{label}'s errors over its": ratio(rows[rows["rule"] == label], own),
+        }
+
+
+def by_level(rows: pd.DataFrame, label: str) -> Iterator[dict[str, Any]]:
+    """Beside the best rule at each level, among the peers that ran on nearly all data sets."""
+    sets = rows.drop_duplicates(["method", *runs.KEY])["method"].value_counts()
+    rows = on_common_sets(rows[rows["method"].map(sets) >= 0.9 * sets[label]])
+    for factor in FACTORS["two"]:
+        for level, own in rows.groupby(factor):
+            peers = own[own["method"].isin(RULES)].groupby("rule")["wrong"].mean()
+            fit = own[own["rule"] == label]
+            real, sets = fit[fit["real"]], fit.drop_duplicates(runs.KEY)
+            yield {
+                "Level": f"{factor}: {level}",
+                "Misclassified": tables.share(fit["wrong"].dropna()),
+                "The best peer": f"{peers.min():.1%}, {peers.idxmin()}" if len(peers) else "",
+                "Mean covered": tables.share(tables.covers(sets, "mean", sets["true_mean"])),
+                "DIF covered": tables.share(tables.covers(real, "effect", real["true_effect"])),
+            }
+
+
+def coverage(fit: pd.DataFrame) -> Iterator[dict[str, Any]]:
+    for name, own in [("All", fit), *fit.groupby("responses")]:
+        real, sets = own[own["real"]], own.drop_duplicates(runs.KEY)
+        yield {
+            "Responses": name,
+            "The focal mean": tables.share(tables.covers(sets, "mean", sets["true_mean"])),
+            "All effects": tables.share(tables.covers(own, "effect", own["true_effect"])),
+            "Those past the bound": tables.share(
+                tables.covers(real, "effect", real["true_effect"])
+            ),
+            "The same by `direct`": tables.share(
+                tables.covers(real, "direct", real["true_effect"])
+            ),
+        }
+
+
+def reliability(fit: pd.DataFrame) -> Iterator[dict[str, Any]]:
+    bins = pd.cut(fit["p_dif"], [0, 0.05, 0.2, 0.4, 0.6, 0.8, 0.95, 1], include_lowest=True)
+    for span, own in fit.groupby(bins, observed=True):
+        yield {
+            "`p_dif`": f"to {span.right:g}",
+            "Its mean": f"{own['p_dif'].mean():.0%}",
+            "Items past the bound": tables.share(own["real"]),
+        }
+
+
+def summarize(results: runs.Results, label: str) -> None:
+    truth = pd.concat(simulate(*key)[1] for key in results.runs[runs.KEY].drop_duplicates().values)
+    rows = results.items.merge(truth, on=[*runs.KEY, "group", "item"])
+    if len(results.groups):
+        rows = rows.merge(
+            results.groups.filter(regex="^(method|design|replication|group|mean)"), "left"
+        )
+    rows = decisions(rows)
+    two, many = (rows[rows["design"].str.startswith(kind)] for kind in SETS)
+    tables.show("Two groups", comparison(two, label))
+    continuous = two["DIF"].isin(CONTINUOUS)
+    tables.show("Two groups, planted DIF", comparison(two[~continuous], label))
+    tables.show("Two groups, continuous DIF", comparison(two[continuous], label))
+    tables.show(
+        "Two groups, the data sets that every method has", comparison(on_common_sets(two), label)
+    )
+    tables.show("Eight groups", comparison(many, label))
+    if len(fit := two[two["rule"] == label]):
+        tables.show(f"{label}: 95% intervals cover", coverage(fit))
+        tables.show(f"{label}: reliability", reliability(fit))
+        tables.show(f"{label}: by level", by_level(two, label))
+    tables.show_runs(results.runs)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--grid", choices=GRIDS, default="confirm")
-    parser.add_argument("--sets", type=int, default=360)
-    parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--keep", type=Path, help="A folder for the results, to resume from.")
-    given = parser.parse_args()
-    warnings.simplefilter("ignore", bd.ConvergenceWarning)
-    parts = []
-    for (items, graded), own in (table := designs(given.grid, given.sets, given.seed)).groupby(
-        [table["items"], table["responses"] == "graded"]
-    ):
-        made = {k: simulate(row, given.grid, [given.seed, k]) for k, row in own.iterrows()}
-        frames = {key: frame for key, (frame, _) in made.items()}
-        found = [pd.concat([truth for _, truth in made.values()], ignore_index=True)]
-        for work in (partial(classical, frames), partial(default_fits, frames, given.seed)):
-            name = f"{given.grid}-{given.sets}-{given.seed}-{items}-{graded}-{work.func.__name__}"
-            found.append(kept(given.keep and given.keep / f"{name}.csv", work))
-        rows = pd.concat([*found[:2], found[2].drop(columns="data_set")], axis=1)
-        parts.append(rows.join(own, on="data_set"))
-    summarize(pd.concat(parts, ignore_index=True))
+    given = runs.parser_for(__doc__, METHODS).parse_args()
+    designs = (
+        (f"{kind}-{number:02}", replication)
+        for replication in range(given.first, given.first + given.replications)
+        for kind, sets in SETS.items()
+        for number in range(sets)
+    )
+    runs.run(given, designs, make, METHODS, suits)
+    summarize(runs.load(given.folder), given.label)
 
 
 if __name__ == "__main__":

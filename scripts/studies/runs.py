@@ -69,13 +69,14 @@ def run(
     designs: Iterable[tuple[str, int]],
     make: Callable[[str, int], Case],
     methods: Mapping[str, Method],
+    suits: Callable[[str, str, int], bool] = lambda method, design, replication: True,
 ) -> None:
     """Whatever is chosen and has no result yet. A method that failed is tried again."""
     spent = 0.0
     for design, replication in designs:
         if not any(fnmatch(design, pattern) for pattern in given.designs):
             continue
-        for name in given.methods:
+        for name in (each for each in given.methods if suits(each, design, replication)):
             label = given.label if name == FIT else name
             path = given.folder / label / f"{design}.{replication}.json"
             if path.exists() and not json.loads(path.read_text())["error"]:
