@@ -241,8 +241,8 @@ def comparison(rows: pd.DataFrame, label: str) -> Iterator[dict[str, Any]]:
 
 def by_level(rows: pd.DataFrame, label: str) -> Iterator[dict[str, Any]]:
     """Beside the best rule at each level, among the peers that ran on nearly all data sets."""
-    sets = rows.drop_duplicates(["method", *runs.KEY])["method"].value_counts()
-    rows = on_common_sets(rows[rows["method"].map(sets) >= 0.9 * sets[label]])
+    counts = rows.drop_duplicates(["method", *runs.KEY])["method"].value_counts()
+    rows = on_common_sets(rows[rows["method"].map(counts) >= 0.9 * counts[label]])
     for factor in FACTORS["two"]:
         for level, own in rows.groupby(factor):
             peers = own[own["method"].isin(RULES)].groupby("rule")["wrong"].mean()

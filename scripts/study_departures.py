@@ -183,9 +183,9 @@ def truth(design: str, replication: int) -> pd.DataFrame:
 
 
 def advice(summary: str) -> str:
-    """The paragraphs and notes of a summary that offer a call for more than one trait."""
-    parts = re.split(r"\n\n|\n- ", summary)
-    return " ".join(part for part in parts if re.search("(factors|nuisance|testlets)=", part))
+    """The summary's paragraph on what the model lacks, if it goes on to give a call."""
+    found = re.search(r"Misfit:(.*?)\n\nbd\.fit\(", summary, re.DOTALL)
+    return found[1] if found else ""
 
 
 def figures(items: pd.DataFrame) -> dict[str, Any]:
@@ -205,11 +205,10 @@ def figures(items: pd.DataFrame) -> dict[str, Any]:
 
 def warnings_of(items: pd.DataFrame) -> dict[str, Any]:
     named = pd.Series([row.item in row.advice for row in items.itertuples()], items.index)
-    sharing = items[items["sharing"]]
-    all_named = named[sharing.index].groupby([sharing[name] for name in runs.KEY]).all()
+    exact = (named == items["sharing"]).groupby([items[name] for name in runs.KEY]).all()
     return {
         "The summary offers a call": tables.share(items.drop_duplicates(runs.KEY)["advice"] != ""),
-        "It names all the items": tables.share(all_named),
+        "It names the right items and no others": tables.share(exact),
     }
 
 

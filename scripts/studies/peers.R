@@ -65,7 +65,7 @@ alignment <- function(items, group) {
   of <- function(name) t(sapply(fits, function(f) mirt::coef(f, simplify = TRUE)$items[, name]))
   slope <- of("a1")
   intercept <- of("d")
-  aligned <- sirt::invariance.alignment(slope, intercept, meth = 2)
+  aligned <- sirt::invariance.alignment(pmax(slope, 0.05), intercept, meth = 2)
   joint <- sirt::invariance_alignment_constraints(aligned, 0.426, 0.426)
   freed <- pmax(abs(joint$lambda_list$parm_dif), abs(joint$nu_list$parm_dif)) > 1e-5
   do.call(rbind, lapply(seq_along(fits), function(g) {

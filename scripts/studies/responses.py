@@ -30,7 +30,8 @@ def as_frame(scores: dict[str, np.ndarray]) -> pd.DataFrame:
 def true_effects(focal: np.ndarray, fair: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`effect` and `size` as `Fit.dif` defines them, from two curves at the focal traits."""
     focal, fair = (np.clip(curves, 1e-12, 1 - 1e-12) for curves in (focal, fair))
-    gap, between = logit(focal) - logit(fair), (focal + fair) / 2
-    weights = between * (1 - between)
+    gap = logit(focal) - logit(fair)
+    # The mean of p (1 - p) between the two log-odds.
+    weights = np.divide(focal - fair, gap, out=fair * (1 - fair), where=abs(gap) > 1e-6)
     effect, square = (np.average(x, axis=(0, 2), weights=weights) for x in (gap, gap**2))
     return effect, np.sqrt(square)
