@@ -86,3 +86,14 @@ def test_copies_of_a_person_in_one_cluster_add_no_precision(planted, planted_fit
     for dif in (fit.dif(), changed(fit, model=old_file, direct=None).dif()):
         np.testing.assert_allclose(dif["direct"], once["direct"], atol=0.06)
         np.testing.assert_allclose(width(dif, "direct"), width(once, "direct"), rtol=0.15)
+
+
+def test_steep_items_with_empty_categories_have_estimates_near_the_truth():
+    """As in a symptom scale, where the focal group hardly uses the top two categories."""
+    generator, group = np.random.default_rng(0), np.repeat([0, 1], [500, 200])
+    trait = generator.normal(size=(700, 1)) - 0.6 * group[:, None]
+    latent = 3 * trait + generator.uniform(-1, 1, 16) + generator.logistic(size=(700, 16))
+    frame = pd.DataFrame(np.digitize(latent, [1, 3, 6, 8.5])).add_prefix("I").assign(group=group)
+    dif = bd.fit(frame, group="group", seed=1).dif()
+    assert (width(dif, "direct") < 2).all()
+    assert 0.5 < (dif["direct"] / width(dif, "direct") * 3.92).std() < 1.5

@@ -33,6 +33,7 @@ def decided(mean, sd, direct=None, crossing=0.0, certainty=0.9, may_clear=True):
         ("inconclusive", 0.1, 0.4, {}),
         ("negligible", 0.2, 0.03, {}),
         ("negligible", 0.0, 0.05, {"direct": (0.2, 0.2)}),
+        ("inconclusive", 0.0, 0.05, {"direct": (0.25, 0.2)}),
         ("inconclusive", 0.0, 0.05, {"direct": (-0.35, 0.2)}),
         ("inconclusive", 0.0, 0.05, {"direct": (0.0, 0.5)}),
         ("inconclusive", 0.0, 0.05, {"direct": (np.nan, np.nan)}),
@@ -69,7 +70,8 @@ def test_the_verdicts_are_ordered_and_their_printed_counts_add_up(
     badly_anchored, aggression_fit, many_groups_fit
 ):
     for fit in (badly_anchored, aggression_fit, many_groups_fit):
-        verdict, text = fit.dif()["verdict"], " ".join(repr(fit).split("\n\n")[1].split())
+        verdict, paragraphs = fit.dif()["verdict"], repr(fit).split("\n\n")
+        text = " ".join(next(each for each in paragraphs if "flagged" in each).split())
         assert (verdict >= "probable").equals(fit.dif()["flagged"])
         printed = re.findall(rf"(\d+) ({'|'.join(verdict.cat.categories)})", text)
         assert sorted(name for count, name in printed for _ in range(int(count))) == sorted(verdict)

@@ -11,7 +11,8 @@ NOT_GIVEN, NOT_TESTED = "not given", "not tested"
 FLAGGED = ("probable", "moderate", "large")
 VERDICTS = (NOT_GIVEN, NOT_TESTED, "negligible", "inconclusive", "small", *FLAGGED)
 """From least to most DIF."""
-_MOST_DIRECT_DOUBT = 0.25
+_MOST_DIRECT_DOUBT = 0.15
+"""In small samples, real and simulated, this cleared at most a tenth of the DIF past the bound."""
 
 
 class Direct(NamedTuple):

@@ -10,6 +10,7 @@ distribution of expectation propagation (Minka, 2001).
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from bayesdif.effects.decisions import Direct
 from bayesdif.inference.integration.choice import for_likelihood
 from bayesdif.inference.integration.integrator import Integrator
 from bayesdif.inference.laplace import Expansion, expand
+from bayesdif.inference.newton import halve_step
 from bayesdif.inference.survey.clusters import needs_adjustment
 from bayesdif.model.build import Model
 from bayesdif.model.families import SHAPE_PARAMETERS
@@ -25,7 +27,10 @@ from bayesdif.model.parameters.rows import FREE, NONE, Rows, where
 from bayesdif.results.contrasts import Contrasts
 from bayesdif.results.reported import effects_of
 
-_SHARED_SD, _DIFFERENCE_SD = 2.0, 5.0
+_LINEAR_ROLES = ("slope", "location")
+"""The predictors are linear in these, so Newton's steps are safe. In the gap to an empty category
+they run away, so an effect follows the shape parameters only along its tangent."""
+_SHARED_SD, _DIFFERENCE_SD, _SHAPE_SD = 2.0, 5.0, 1.0
 """Of normals around the posterior means. They keep an estimate finite where all answer alike."""
 _MOST_STEPS, _LONGEST_STEP = 3, 1.5
 _MOST_DRAWS = 2000
@@ -33,11 +38,16 @@ _MOST_LEVERAGE = 0.85
 _NUDGE = 1e-4
 
 
+class _Height(NamedTuple):
+    height: float
+
+
 @dataclass(frozen=True, eq=False)
 class _Quadratic:
-    """The log-likelihood around some position, with the wide normals added."""
+    """The log-likelihood around `position`, with the wide normals added."""
 
     expansion: Expansion
+    position: np.ndarray
     centre: np.ndarray
     ridge: np.ndarray
     """(slot,): the normals' means and precisions."""
@@ -64,7 +74,7 @@ class Unshrunk:
     draws: np.ndarray
     """(draw, slot)."""
     quadratic: _Quadratic
-    """Around the items' own estimates."""
+    """Around the items' own slopes and locations."""
 
     @classmethod
     def of(cls, model: Model, draws: np.ndarray, integrator: Integrator | None) -> "Unshrunk":
@@ -72,26 +82,17 @@ class Unshrunk:
         layout, own = model.table.layout, _own_rows(model)
         used = np.append(np.ones(layout.shared), model.equations.free)
         draws, ridge = draws[_thinned(draws)] * used, np.zeros(layout.size)
-        ridge[own.slot] = np.where(own.column == NONE, _SHARED_SD, _DIFFERENCE_SD) ** -2
+        is_linear = np.isin(own.role, _LINEAR_ROLES)
+        sd = np.select([~is_linear, own.column == NONE], [_SHAPE_SD, _SHARED_SD], _DIFFERENCE_SD)
+        ridge[own.slot] = sd**-2
         centre, used[own.slot] = draws.mean(axis=0), 1
         equations = replace(model.equations, free=layout.split(used)[1])
         integrator = integrator or for_likelihood(model, equations.cells(centre))
         if needs_adjustment(model) and equations.adjustment is None:
             equations = replace(equations, adjustment=_survey_adjustment(integrator, centre))
         model = replace(model, equations=equations)
-        curvature = replace(integrator, model=model).curvature
-
-        def around(position: np.ndarray) -> _Quadratic:
-            expansion = expand(equations, position, curvature(equations.cells(position)))
-            return _Quadratic(expansion, centre, ridge)
-
-        quadratic = around(position := centre)
-        for _ in range(_MOST_STEPS):
-            step, error = _newton_step(model, own, quadratic, position)
-            if error < 1:
-                break
-            quadratic = around(position := position + step.clip(-_LONGEST_STEP, _LONGEST_STEP))
-        return cls(model, own, draws, quadratic)
+        integrator = replace(integrator, model=model)
+        return cls(model, own, draws, _climbed(integrator, where(own, is_linear), centre, ridge))
 
     def direct(self, pairs: Contrasts, effect: np.ndarray) -> Direct:
         """`effect` has the posterior's draws for these contrasts: (draw, contrast, item)."""
@@ -115,15 +116,17 @@ class Unshrunk:
     def _effects(
         self, pair: Contrasts, slots: np.ndarray, step: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Each item's effect after a step from the centre, and its gradient (item, parameter)."""
+        """Each item's effect a step away from the centre, and its gradient (item, parameter)."""
+        centre, position = self.quadratic.centre, self.quadratic.position
         present, everything = slots != NONE, np.ones(len(slots), dtype=bool)
         # An item's effect depends on no other item's own slots, so all move at once.
-        at = np.tile(self.quadratic.centre, (slots.shape[1] + 1, 1))
-        at[:, slots[present]] += step[present]
+        at = np.tile(centre, (slots.shape[1] + 1, 1))
+        at[:, slots[present]] = position[slots[present]]
         at[1 + np.nonzero(present)[1], slots[present]] += _NUDGE
         unanchored = replace(self.model, anchors=~everything)
         effects = effects_of(unanchored, pair, everything, at)["effect"][:, 0]
-        return effects[0], (effects[1:] - effects[0]).T / _NUDGE
+        gradient = (effects[1:] - effects[0]).T / _NUDGE
+        return effects[0] + np.vecdot(gradient, step - (position - centre)[slots]), gradient
 
 
 def _without_own_pull(t: np.ndarray, effect: np.ndarray, variance: np.ndarray) -> Direct:
@@ -138,11 +141,36 @@ def _without_own_pull(t: np.ndarray, effect: np.ndarray, variance: np.ndarray) -
     return Direct(estimate, np.sqrt(variance + freed))
 
 
-def _newton_step(
-    model: Model, own: Rows, quadratic: _Quadratic, position: np.ndarray
-) -> tuple[np.ndarray, float]:
+def _climbed(
+    integrator: Integrator, free: Rows, centre: np.ndarray, ridge: np.ndarray
+) -> _Quadratic:
+    """Move the free rows toward their maximum, until the quadratic holds for the rest."""
+    equations = integrator.model.equations
+
+    def around(position: np.ndarray) -> _Quadratic:
+        curvature = integrator.curvature(equations.cells(position))
+        return _Quadratic(expand(equations, position, curvature), position, centre, ridge)
+
+    def evaluate(position: np.ndarray) -> _Height:
+        of_data = integrator.patterns.count @ integrator.log_likelihood(equations.cells(position))
+        return _Height(float(of_data - ridge @ (position - centre) ** 2 / 2))
+
+    quadratic = around(centre)
+    for _ in range(_MOST_STEPS):
+        step, error = _newton_step(integrator.model, free, quadratic)
+        if error < 1:
+            break
+        start, step = quadratic.position, step.clip(-_LONGEST_STEP, _LONGEST_STEP)
+        position, _, rose = halve_step(evaluate, start, step, evaluate(start).height, 4)
+        if not rose:
+            break
+        quadratic = around(position)
+    return quadratic
+
+
+def _newton_step(model: Model, own: Rows, quadratic: _Quadratic) -> tuple[np.ndarray, float]:
     """For each item by itself; and about how many standard errors the quadratic is off there."""
-    moved, error, design = position.copy(), 0.0, model.design
+    moved, error, design = quadratic.position.copy(), 0.0, model.design
     blocks = [[column] for column in range(design.terms, design.columns)]
     for sets in ([[NONE, *range(design.terms)]], blocks):
         scores = quadratic.scores(moved[None])[0]
@@ -152,7 +180,7 @@ def _newton_step(
             sd = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2)[present])
             moved[slots[present]] += step
             error = max(error, np.max(step**2 / sd, initial=0))
-    return moved - position, error
+    return moved - quadratic.position, error
 
 
 def _slots(model: Model, own: Rows, columns: Sequence[int]) -> np.ndarray:
