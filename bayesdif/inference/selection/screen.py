@@ -22,7 +22,7 @@ from bayesdif.model.likelihood.quadrature import Grid
 _LEAST_Z = 2.0
 _CLEAR_Z = 3.5
 _LEAST_GAIN = 4.0
-_USUAL_GUESSING = 0.15
+_GUESSING = 0.15
 _SHARES = np.geomspace(0.002, 0.4, 8)
 _CHANCES = np.array([[-1.1], [0.0]])
 """Logits of the chance on four options, and on two."""
@@ -40,9 +40,10 @@ def worth_fitting(mode: Mode, expansion: Expansion, names: Collection[str]) -> t
         if shape > 0:
             # A normal trait that has stretched to take such persons in leaves them little to gain.
             found |= {"shape", *(name for name, gain in gains.items() if gain > 0)}
-        # The usual amount of guessing would raise the likelihood, or some amount clearly would.
+        # Either the usual guessing, which is about 4 units along the score's direction, would
+        # raise the log-likelihood by 1, or some amount clearly would raise it.
         least_z = _LEAST_Z if found & set(OF_LATENT) else _CLEAR_Z
-        if score > min(information / 2, least_z * information**0.5):
+        if score > min(2 * information + 0.25, least_z * information**0.5):
             found.add("guessing")
     return in_order(*found.intersection(names))
 
@@ -117,7 +118,7 @@ def _added_scores(mode: Mode, grid: Grid) -> np.ndarray:
         rows = np.zeros((len(cells), len(batch.items), batch.categories, len(nodes)))
         if batch.name == "2pl":
             right = expit(np.diff(batch.log_probabilities(cells, nodes), axis=-2))
-            raised = np.log1p(_USUAL_GUESSING / np.maximum(right, 1e-3))
+            raised = np.log1p(_GUESSING / np.maximum(right, 1e-3))
             rows = np.concatenate([-right * raised, raised], axis=-2)
         parts.append(rows.reshape(len(cells), -1, len(nodes)))
     of_guessing, bumps = np.concatenate(parts, axis=1), np.asarray(curves(nodes)[1])
