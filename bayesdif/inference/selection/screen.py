@@ -37,12 +37,13 @@ def worth_fitting(mode: Mode, expansion: Expansion, names: Collection[str]) -> t
         shape, score, information = _score_tests(mode)
         gains = _off_scale_gains(mode, in_order(*(name for name in names if name in OFF_SCALE)))
         found |= {name for name, gain in gains.items() if gain > _LEAST_GAIN}
-        if shape > 0:
+        # Another part can hide most of a skew, as guessing does.
+        if shape > (-1.5 if mode.model.additions else 0):
             # A normal trait that has stretched to take such persons in leaves them little to gain.
             found |= {"shape", *(name for name, gain in gains.items() if gain > 0)}
         # Either the usual guessing, which is about 4 units along the score's direction, would
         # raise the log-likelihood by 1, or some amount clearly would raise it.
-        least_z = _LEAST_Z if found & set(OF_LATENT) else _CLEAR_Z
+        least_z = 1.0 if found.union(mode.model.additions) & set(OF_LATENT) else _CLEAR_Z
         if score > min(2 * information + 0.25, least_z * information**0.5):
             found.add("guessing")
     return in_order(*found.intersection(names))

@@ -9,14 +9,17 @@ from bayesdif.inference.mode import Mode, climb, verified_mode
 from bayesdif.inference.prior import read_prior
 from bayesdif.inference.selection.evidence import Weighed, weigh
 from bayesdif.inference.selection.screen import worth_fitting
-from bayesdif.model.additions.options import in_order
+from bayesdif.model.additions.options import ADDITIONS, in_order
 from bayesdif.model.additions.suitability import candidates
 from bayesdif.model.build import Model, build_model
 from bayesdif.model.likelihood.patterns import collapse
 from bayesdif.model.parameters.rows import NONE, where
 from bayesdif.model.prior_forms import Normal
 
-_LEAST_LOG_BAYES_FACTOR = 2.0
+_LOG_PRIOR_ODDS = dict.fromkeys(ADDITIONS, -2.0) | {"shape": 2.0}
+"""A needless shape only widens the intervals a little, and its prior is far wider than the usual
+departure from the normal, which would go unnoticed and still bias the groups' means and SDs."""
+_HOPELESS = 4.0
 _IDENTITY = ["role", "kind", "owner", "number", "trait", "other_trait", "feature", "column"]
 
 
@@ -35,11 +38,12 @@ def with_additions(mode: Mode, expansion: Expansion) -> tuple[Mode, Expansion]:
     best = weigh(mode, expansion, mode.prior.slab)
     while names:
         rivals = [_rival(best, in_order(*best.mode.model.additions, name)) for name in names]
-        winner = max(rivals, key=lambda rival: rival.log_evidence)
-        if not _beats(winner, best):
+        winner = max(rivals, key=_merit)
+        if _merit(winner) <= _merit(best):
             break
-        # A part that lost to a smaller model will hardly win beside a larger one.
-        lost = [name for name, rival in zip(names, rivals, strict=True) if not _beats(rival, best)]
+        # A part that lost clearly to a smaller model will hardly win beside a larger one.
+        bar = _merit(best) - _HOPELESS
+        lost = [name for name, rival in zip(names, rivals, strict=True) if _merit(rival) < bar]
         open_ones = [name for name in open_ones if name not in lost]
         best = _without_needless(winner, set(best.mode.model.additions) - set(required))
         open_ones = [name for name in open_ones if name not in winner.mode.model.additions]
@@ -49,8 +53,10 @@ def with_additions(mode: Mode, expansion: Expansion) -> tuple[Mode, Expansion]:
     return verified_mode(best.mode)
 
 
-def _beats(larger: Weighed, smaller: Weighed) -> bool:
-    return larger.log_evidence > smaller.log_evidence + _LEAST_LOG_BAYES_FACTOR
+def _merit(weighed: Weighed) -> float:
+    return weighed.log_evidence + sum(
+        map(_LOG_PRIOR_ODDS.__getitem__, weighed.mode.model.additions)
+    )
 
 
 def _without_needless(best: Weighed, earlier: set[str]) -> Weighed:
@@ -58,7 +64,7 @@ def _without_needless(best: Weighed, earlier: set[str]) -> Weighed:
     if "shape" not in earlier:
         return best
     simpler = _rival(best, in_order(*set(best.mode.model.additions) - {"shape"}))
-    return best if _beats(best, simpler) else simpler
+    return max(best, simpler, key=_merit)
 
 
 def _rival(start: Weighed, additions: tuple[str, ...]) -> Weighed:

@@ -41,8 +41,7 @@ def in_methods(model: Model) -> Iterator[str]:
     if model.additions:
         yield f"The model allowed for {'; '.join(TITLES[name] for name in model.additions)}."
     if set(model.additions) - set(model.spec.required_additions):
-        yield "Such parts were added where the Laplace approximation to their log Bayes factor"
-        yield "exceeded 2."
+        yield "Such parts were chosen by score tests and Laplace approximations to Bayes factors."
 
 
 def _found(findings: Findings, name: str) -> str:
