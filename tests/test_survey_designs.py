@@ -1,8 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import model_of
 
 import bayesdif as bd
+from bayesdif.inference.prepare import prepare
+from bayesdif.inference.survey import sandwich
 
 
 def width(table, name):
@@ -85,3 +88,23 @@ def test_unusable_weights_and_clusters_are_refused(population, columns, options,
 def test_rows_of_weight_zero_are_counted(population):
     audit = bd.audit(population.assign(w=[0] * 3 + [1] * 7997), group="group", weights="w")
     assert len(audit.group) == 7997 and "3 rows with weight 0" in repr(audit)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_adjustment_leaves_a_flexible_trait_where_it_was(seed, monkeypatch):
+    """Rasch items that misfit pull hard along the shape's barely informed directions."""
+    generator = np.random.default_rng(seed)
+    school = np.arange(2400) // 20
+    trait = generator.normal(0, 0.7, 120)[school] + generator.normal(0, 0.7, 2400)
+    logits = np.geomspace(0.7, 4, 8) * (trait[:, None] + np.linspace(-1.5, 1.5, 8))
+    frame = pd.DataFrame(generator.logistic(size=logits.shape) < logits).add_prefix("I")
+    frame = frame.assign(group=school % 4, school=school, w=generator.lognormal(0, 1, 120)[school])
+    model = model_of(frame, weights="w", cluster="school", family="rasch", latent="flexible")
+    adjusted = prepare(model)[0]
+    monkeypatch.setattr(sandwich, "adjusted", lambda mode: mode)
+    before, after = (
+        mode.model.equations.standardize(mode.position).latent
+        for mode in (prepare(model)[0], adjusted)
+    )
+    np.testing.assert_allclose(after.sd, before.sd, rtol=0.25)
+    np.testing.assert_allclose(after.mean, before.mean, atol=0.25)

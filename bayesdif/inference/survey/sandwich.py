@@ -14,6 +14,7 @@ from dataclasses import replace
 import numpy as np
 import scipy  # It imports its parts on first use.
 
+from bayesdif.inference.integration.integrator import Curvature
 from bayesdif.inference.mode import Mode
 from bayesdif.inference.prior import read_prior
 from bayesdif.inference.survey.clusters import FEWEST_CLUSTERS, cluster_counts
@@ -29,6 +30,9 @@ from bayesdif.model.parameters.equations import Adjustment
 
 _RIDGE = 0.25
 """Information added to each coordinate, so that those without data stay in place."""
+_DAMPINGS = _RIDGE * 4.0 ** np.arange(6)
+_MISS = 0.1
+"""The share by which a step's gain may differ from the quadratic's."""
 
 
 def adjusted(mode: Mode) -> Mode:
@@ -75,8 +79,34 @@ def adjustment_at(mode: Mode, between_groups: bool) -> Adjustment:
     own = inverse_roots
     if loadings.size:
         own = own @ matrix_power(np.eye(len(owner)) - loadings @ loadings.mT, -0.5)
-    centres = coordinates + np.matvec(inverse_roots @ inverse_roots, at.gradient)
+    centres = coordinates + _steps_to_estimates(mode, at)
     return Adjustment(centres, own @ np.array(scalings) @ roots, own @ loadings)
+
+
+def _steps_to_estimates(mode: Mode, at: Curvature) -> np.ndarray:
+    """(unit, coordinate): toward each likelihood's own peak, as far as it stays quadratic.
+
+    Along what the data barely inform, such as a trait's tails, a full Newton step would land far
+    off, and the adjustment would carry that into all parameters. So it is damped (Marquardt, 1963).
+    """
+    model, patterns, cells = mode.model, mode.integrator.patterns, mode.cells
+
+    def heights(cells: np.ndarray) -> np.ndarray:
+        values = patterns.count * mode.integrator.log_likelihood(cells)
+        return np.bincount(model.design.unit[patterns.cell], values, len(at.gradient))
+
+    values, vectors = np.linalg.eigh(at.information)
+    pull, here = np.vecmat(at.gradient, vectors), heights(cells)
+    steps, settled = np.zeros_like(pull), np.zeros(len(pull), dtype=bool)
+    for damping in _DAMPINGS:
+        along = pull / (values + damping)
+        steps[~settled] = np.matvec(vectors, along)[~settled]
+        expected = np.vecdot(along, pull - values * along / 2)
+        gained = heights(cells + model.equations.design.in_cells(steps)) - here
+        settled |= np.abs(gained - expected) < _MISS * expected + 0.1
+        if settled.all():
+            break
+    return steps
 
 
 def _cluster_totals(mode: Mode, unit: int, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
