@@ -43,7 +43,8 @@ def planted_fit(planted):
 
 @pytest.fixture(scope="session")
 def aggression_fit():
-    return bd.fit(bd.datasets.verbal_aggression(), items="S*", group="gender", seed=1)
+    frame = bd.datasets.verbal_aggression()
+    return bd.fit(frame, items="S*", group="gender", latent="normal", seed=1)
 
 
 @pytest.fixture(scope="session")

@@ -55,6 +55,11 @@ def test_many_groups_covariates_and_weights_get_them_too():
     assert chosen(frame, covariates="age", weights="weight") == ("random", "style")
 
 
+def test_copies_of_a_person_in_one_cluster_are_no_evidence():
+    copies = pd.concat([departing(n=300, items=8).reset_index(names="id")] * 8)
+    assert chosen(copies) != () and chosen(copies, cluster="id") == ()
+
+
 def test_a_floor_follows_the_keying():
     frame = departing("floor", categories=4, items=8)
     assert chosen(frame.assign(I3=3 - frame["I3"], I4=3 - frame["I4"])) == ("floor",)

@@ -110,7 +110,7 @@ def test_a_dependent_pair_is_named():
 
 def test_guessing_is_named_until_it_is_fitted():
     frame = bd.simulate(5000, slopes={"trait": [2.0] * 12}, family="3pl", seed=3)
-    assert "try family='3pl'" in repr(near_mode(frame, anchors="all"))
+    assert "try family='3pl'" in repr(near_mode(frame, anchors="all", additions="none"))
     assert not near_mode(frame, anchors="all", family="3pl")["alarm"].any()
 
 
@@ -200,7 +200,11 @@ def test_the_prior_is_wide_unless_it_is_made_to_conflict(planted):
     assert (means["high"] - means["low"] > 4).all() and not means["alarm"].any()
     assert "from the prior" in wide.notes[0]
     hard = bd.check_prior(
-        planted, group="group", priors={"location": (-4, 0.1)}, replicates=200, seed=1
+        planted,
+        group="group",
+        priors={"location": (-4, 0.1), "slope": (1, 0.5)},
+        replicates=200,
+        seed=1,
     )
     assert rows(hard, "score_mean")["alarm"].any() and "unlike the data in" in hard.notes[1]
 

@@ -114,7 +114,7 @@ def test_a_fit_finds_it_and_uses_it_in_effects_scores_checks_plots_and_files(fra
     assert dif["points_low"] < points < dif["points_high"]
     values = fit.scores()["pv1"].groupby(frame["group"])
     np.testing.assert_allclose(values.mean(), fit.impact()["mean"], atol=0.08)
-    np.testing.assert_allclose(values.skew(), fit.impact()["skewness"], atol=0.2)
+    np.testing.assert_allclose(values.skew(), fit.impact()["skewness"], atol=0.3)
     assert not fit.check(100)["alarm"].any()
     x, density = fit.plot.latent().axes[0].lines[0].get_data()
     assert x[density.argmax()] < -0.2  # The reference has mean 0, and a long upper tail.

@@ -35,6 +35,8 @@ def test_it_shows_ties_anchors_and_priors():
     assert set(table["name"]) == {
         "slope",
         "location",
+        "location_centre",
+        "location_variance",
         "shift_difference",
         "group_mean",
         "group_log_sd",
@@ -43,7 +45,8 @@ def test_it_shows_ties_anchors_and_priors():
 
 def test_it_shows_terms_groups_and_hyperparameters():
     frame, options = designs.design("many groups")
-    table = bd.parameter_table(frame, **options, covariates="age")
+    priors = {"shift_difference": {"spike": 0.05}}  # A given spike is learned only among groups.
+    table = bd.parameter_table(frame, **options, covariates="age", priors=priors)
     assert rows(table, "group_mean", "term", "group", "status") == [
         ["age", "", "free"],
         ["", "G1", "free"],

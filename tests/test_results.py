@@ -141,6 +141,7 @@ def anchored_bfi():
         group="gender",
         reference=1,
         anchors=MIRT["bfi_graded"]["anchors"],
+        additions="none",
         seed=1,
     )
 
@@ -253,7 +254,7 @@ def test_the_mirror_image_of_a_draw_is_reported_the_same(planted_fit):
 
 
 def test_priors_can_be_printed_and_replaced(planted, planted_fit):
-    assert "Sparse(spike=0.05, slab=0.9, lean=0.8)" in str(planted_fit.priors)
+    assert "Sparse(spike=0.1, slab=0.9, lean=0.8, learn=True)" in str(planted_fit.priors)
     tight = bd.fit(
         planted, group="group", seed=1, priors={"group_mean_sd": 0.001, "slope": {"sd": 2}}
     )

@@ -51,7 +51,7 @@ def _with_wider_priors(model: Model, steepness: float) -> Model:
     """The default prior would hold steep items back, and a group's release would pass for DIF."""
     priors, factor = model.spec.priors, round(steepness)
     wider = {
-        name: Normal(mean=prior.mean, sd=factor * prior.sd)
+        name: Normal(mean=prior.mean, sd=factor * prior.sd, spread=factor * prior.spread)
         for name in ("slope", "location")
         if (prior := getattr(priors, name)) == getattr(Priors(), name)
     }

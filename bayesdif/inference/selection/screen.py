@@ -37,8 +37,8 @@ def worth_fitting(mode: Mode, expansion: Expansion, names: Collection[str]) -> t
         shape, score, information = _score_tests(mode)
         gains = _off_scale_gains(mode, in_order(*(name for name in names if name in OFF_SCALE)))
         found |= {name for name, gain in gains.items() if gain > _LEAST_GAIN}
-        # Another part can hide most of a skew, as guessing does.
-        if shape > (-1.5 if mode.model.additions else 0):
+        # Guessing can hide most of a skew.
+        if shape > (-1.5 if "guessing" in mode.model.additions else 1):
             # A normal trait that has stretched to take such persons in leaves them little to gain.
             found |= {"shape", *(name for name, gain in gains.items() if gain > 0)}
         # Either the usual guessing, which is about 4 units along the score's direction, would

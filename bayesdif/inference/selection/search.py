@@ -1,6 +1,6 @@
 """Add the part with the most evidence, and again, until none has enough."""
 
-import dataclasses
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from bayesdif.inference.mode import Mode, climb, verified_mode
 from bayesdif.inference.prior import read_prior
 from bayesdif.inference.selection.evidence import Weighed, weigh
 from bayesdif.inference.selection.screen import worth_fitting
+from bayesdif.inference.survey.sandwich import design_effect
 from bayesdif.model.additions.options import ADDITIONS, in_order
 from bayesdif.model.additions.suitability import candidates
 from bayesdif.model.build import Model, build_model
@@ -26,16 +27,27 @@ _IDENTITY = ["role", "kind", "owner", "number", "trait", "other_trait", "feature
 def with_additions(mode: Mode, expansion: Expansion) -> tuple[Mode, Expansion]:
     """From the plain model's mode to that of the model which the spec and the data call for."""
     model, required = mode.model, mode.model.spec.required_additions
-    open_ones = candidates(model.responses, model.spec, model.items, model.keying)
     if required:
         mode, expansion = verified_mode(_carried_over(mode, mode.prior.slab, required)[0])
+    if not (open_ones := candidates(model.responses, model.spec, model.items, model.keying)):
+        return mode, expansion
+    counts = mode.integrator.patterns.count
+    # Persons in one cluster are less evidence than their number.
+    worth = 1 if model.responses.clusters is None else 1 / design_effect(mode)
+    tempered = Expansion(*(worth * part for part in expansion))
+    best = _search(_with_counts(mode, worth * counts), tempered, open_ones)
+    if best.model.additions == required:
+        return mode, expansion
+    return verified_mode(_with_counts(best, counts))
 
+
+def _search(mode: Mode, expansion: Expansion, open_ones: list[str]) -> Mode:
     def promising(mode: Mode, expansion: Expansion) -> tuple[str, ...]:
         return worth_fitting(mode, expansion, set(open_ones) - set(mode.model.additions))
 
     if not (names := promising(mode, expansion)):
-        return mode, expansion
-    best = weigh(mode, expansion, mode.prior.slab)
+        return mode
+    best, required = weigh(mode, expansion, mode.prior.slab), mode.model.additions
     while names:
         rivals = [_rival(best, in_order(*best.mode.model.additions, name)) for name in names]
         winner = max(rivals, key=_merit)
@@ -48,9 +60,12 @@ def with_additions(mode: Mode, expansion: Expansion) -> tuple[Mode, Expansion]:
         best = _without_needless(winner, set(best.mode.model.additions) - set(required))
         open_ones = [name for name in open_ones if name not in winner.mode.model.additions]
         names = promising(best.mode, best.expansion)
-    if best.mode.model.additions == required:
-        return mode, expansion
-    return verified_mode(best.mode)
+    return best.mode
+
+
+def _with_counts(mode: Mode, counts: np.ndarray) -> Mode:
+    patterns = replace(mode.integrator.patterns, count=counts)
+    return mode._replace(integrator=replace(mode.integrator, patterns=patterns))
 
 
 def _merit(weighed: Weighed) -> float:
@@ -88,7 +103,8 @@ def _carried_over(
     for key, slot in _slots(model).items():
         if key in old_slots:
             position[slot], sds[slot] = mode.position[old_slots[key]], old_sds[old_slots[key]]
-    integrator = dataclasses.replace(mode.integrator, model=model, patterns=collapse(model))
+    patterns = replace(collapse(model), count=mode.integrator.patterns.count)
+    integrator = replace(mode.integrator, model=model, patterns=patterns)
     return Mode(integrator, prior, position), layout.split(sds)[1]
 
 

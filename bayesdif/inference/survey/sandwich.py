@@ -48,6 +48,18 @@ def adjusted(mode: Mode) -> Mode:
     return mode.with_model(table=model.table, equations=equations)
 
 
+def design_effect(mode: Mode) -> float:
+    """How many times the clusters multiply the variance of the typical parameter's score."""
+    responses, scores = mode.model.responses, mode.curvature(with_scores=True).scores
+    assert scores is not None
+    units = range(len(mode.model.equations.design.membership))
+    clustered = sum((_cluster_totals(mode, unit, scores)[1] ** 2).sum(axis=0) for unit in units)
+    independent = (
+        np.bincount(mode.integrator.patterns.of_person, responses.frequency**2) @ scores**2
+    )
+    return max(float(np.median((clustered / independent.clip(1e-9))[independent > 1e-9])), 1.0)
+
+
 def adjustment_at(mode: Mode, between_groups: bool) -> Adjustment:
     """Without `between_groups` it needs no cluster errors."""
     model, cells = mode.model, mode.cells
