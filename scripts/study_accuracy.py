@@ -286,6 +286,7 @@ def reliability(fit: pd.DataFrame) -> Iterator[dict[str, Any]]:
 def summarize(results: runs.Results, label: str) -> None:
     truth = pd.concat(simulate(*key)[1] for key in results.runs[runs.KEY].drop_duplicates().values)
     rows = results.items.merge(truth, on=[*runs.KEY, "group", "item"])
+    assert len(rows) == len(results.items), "Some results have no truth."
     if len(results.groups):
         rows = rows.merge(
             results.groups.filter(regex="^(method|design|replication|group|mean)"), "left"

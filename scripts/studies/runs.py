@@ -120,7 +120,8 @@ def load(folder: Path) -> Results:
         key = {"method": path.parent.name, "design": design, "replication": int(replication)}
         result = json.loads(path.read_text())
         for name, rows in tables.items():
-            rows.extend(key | row for row in result.pop(name, ()))
+            # A fit reads a label such as "1" as a number.
+            rows.extend(key | row | {"group": str(row["group"])} for row in result.pop(name, ()))
         runs.append(key | result)
     if not tables["items"]:
         raise SystemExit(f"There are no results in {folder}.")
