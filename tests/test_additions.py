@@ -60,6 +60,16 @@ def test_copies_of_a_person_in_one_cluster_are_no_evidence():
     assert chosen(copies) != () and chosen(copies, cluster="id") == ()
 
 
+def test_only_the_items_with_options_are_guessed():
+    options, open_ended = departing("guessing", n=2500), departing(n=2500)
+    hard = [f"I{k}" for k in (6, 7, 8, 9)]
+    frame = open_ended.assign(**options[hard])
+    model = prepare(model_of(frame))[0].model
+    assert model.additions == ("guessing",)
+    assert set(hard) <= {f"I{k}" for k in model.table.sites["guessing"].owner}
+    assert len(model.unguessed) >= 10 and prepare(model_of(options))[0].model.unguessed == ()
+
+
 def test_a_floor_follows_the_keying():
     frame = departing("floor", categories=4, items=8)
     assert chosen(frame.assign(I3=3 - frame["I3"], I4=3 - frame["I4"])) == ("floor",)

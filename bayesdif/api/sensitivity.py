@@ -34,7 +34,8 @@ def analyse(fit: Tables, own_anchors: Mapping[str, Any], progress: bool) -> Sens
     responses, priors = fit.model.responses, fit.model.spec.priors
 
     def variant(**changes: Any) -> Spec:
-        return Spec.combine(fit.model.spec, **{"anchors": (), "sampler": "tuned", **changes})
+        alike = {"anchors": (), "sampler": "tuned", "additions": fit.model.additions or "none"}
+        return Spec.combine(fit.model.spec, **alike | changes)
 
     def refit(spec: Spec) -> Tables:
         posterior = sampling.fit_responses(responses, spec, progress)

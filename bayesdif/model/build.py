@@ -43,6 +43,8 @@ class Model:
     for the loadings it holds rough ones; exploratory ones that are 0 here stay 0."""
     additions: tuple[str, ...]
     """What it allows for besides DIF: see `additions/`."""
+    unguessed: tuple[int, ...]
+    """The items that the addition of guessing leaves with two parameters."""
     table: ParameterTable
     equations: Equations
 
@@ -76,6 +78,7 @@ def build_model(
     keying: np.ndarray | None = None,
     base: int | None = None,
     additions: tuple[str, ...] | None = None,
+    unguessed: tuple[int, ...] = (),
 ) -> Model:
     """Say what is shared, free and fixed. Raises `DataError` for a model that cannot be fitted.
 
@@ -86,7 +89,7 @@ def build_model(
     if keying is None:
         explores = factors.form == "exploratory"
         keying = rough_loadings(responses, factors) if explores else np.ones(factors.pattern.shape)
-    items = lay_out_items(responses, spec, keying, additions)
+    items = lay_out_items(responses, spec, keying, additions, unguessed)
     require_suited(additions, responses, spec, items)
     features, anchors = tuple(item_features(responses, spec)), _anchors(responses, spec)
     require_anchored(factors, anchors)
@@ -112,6 +115,7 @@ def build_model(
         anchors,
         keying,
         additions,
+        unguessed,
         table,
         equations,
     )

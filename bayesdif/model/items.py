@@ -220,13 +220,17 @@ class Items:
 
 
 def lay_out_items(
-    responses: Responses, spec: ItemOptions, keying: np.ndarray, additions: tuple[str, ...]
+    responses: Responses,
+    spec: ItemOptions,
+    keying: np.ndarray,
+    additions: tuple[str, ...],
+    unguessed: tuple[int, ...],
 ) -> Items:
     """Give each item its family and link, and its places in the parameter vector."""
-    kinds, traits = (
-        _kinds(responses, spec, "3pl" if "guessing" in additions else "2pl"),
-        len(keying),
+    guessed = (
+        set(range(len(responses.items))) - set(unguessed) if "guessing" in additions else set()
     )
+    kinds, traits = _kinds(responses, spec, guessed), len(keying)
     classes = tuple(name for name in additions if name in OFF_SCALE)
     has_chance = np.array([k == 2 and "random" in classes for _, _, k in kinds], dtype=int)
     widths = [k - 1 if FAMILIES[name].slopes == "per step" else 1 for name, _, k in kinds]
@@ -280,12 +284,15 @@ def _measurement_scale(responses: Responses, item: int) -> tuple[float, float, f
     return values.mean(), values.std(), within
 
 
-def _kinds(responses: Responses, spec: ItemOptions, binary: str) -> list[tuple[str, str, int]]:
+def _kinds(
+    responses: Responses, spec: ItemOptions, guessed: set[int]
+) -> list[tuple[str, str, int]]:
     """Each item's family, link and number of table rows."""
     known = [*responses.items, *responses.set_aside]
     families, links = per_name(spec.family, known, "item"), per_name(spec.link, known, "item")
     kinds = []
     for i, (item, points) in enumerate(zip(responses.items, responses.points, strict=True)):
+        binary = "3pl" if i in guessed else "2pl"
         name, link = families[i] or (binary if len(points) == 2 else "graded"), links[i] or "logit"
         family = FAMILIES[name]
         if family.binary and len(points) > 2:

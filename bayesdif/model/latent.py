@@ -18,6 +18,7 @@ from bayesdif.model.likelihood.quadrature import Grid, normal_grid
 AVERAGING_GRID = normal_grid(19, 4.5)
 """Enough for the mean of a smooth curve over one trait."""
 _FINE_GRID = normal_grid(141, 7.0)
+_NORMALIZING_GRID = normal_grid(49, 6.0)
 _SOBOL_POINTS = 256
 
 
@@ -61,7 +62,7 @@ class Density:
         if not self.tilting:
             return self.log_tilt(z, values)
         xp = namespace(z, values)
-        nodes, log_weights = (part.astype(z.dtype) for part in _FINE_GRID)
+        nodes, log_weights = (part.astype(z.dtype) for part in _NORMALIZING_GRID)
         both = self.log_tilt(xp.concatenate([z, nodes]), values)
         total = xp.exp(both[..., len(z) :] + log_weights).sum(axis=-1, keepdims=True)
         return both[..., : len(z)] - xp.log(total)

@@ -6,7 +6,6 @@ It spares clean data those fits. It is liberal, since the evidence decides after
 from collections.abc import Collection
 
 import numpy as np
-from scipy.special import expit
 
 from bayesdif.inference import laplace
 from bayesdif.inference.integration.grid_information import curvature
@@ -19,7 +18,8 @@ from bayesdif.model.items import by_batch
 from bayesdif.model.likelihood.marginal import pattern_posteriors
 from bayesdif.model.likelihood.quadrature import Grid
 
-_LEAST_Z = 2.0
+_STYLE_Z = 2.0
+_ITEM_Z = 4.0
 _CLEAR_Z = 3.5
 _LEAST_GAIN = 4.0
 _GUESSING = 0.15
@@ -31,7 +31,7 @@ _CHANCES = np.array([[-1.1], [0.0]])
 def worth_fitting(mode: Mode, expansion: Expansion, names: Collection[str]) -> tuple[str, ...]:
     """Those of `names` for which the data give some sign."""
     found = set()
-    if "style" in names and _style_z(mode, expansion) > _LEAST_Z:
+    if "style" in names and _style_z(mode, expansion) > _STYLE_Z:
         found.add("style")
     if set(names) - {"style"}:
         shape, score, information = _score_tests(mode)
@@ -41,12 +41,19 @@ def worth_fitting(mode: Mode, expansion: Expansion, names: Collection[str]) -> t
         if shape > (-1.5 if "guessing" in mode.model.additions else 1):
             # A normal trait that has stretched to take such persons in leaves them little to gain.
             found |= {"shape", *(name for name, gain in gains.items() if gain > 0)}
-        # Either the usual guessing, which is about 4 units along the score's direction, would
-        # raise the log-likelihood by 1, or some amount clearly would raise it.
-        least_z = 1.0 if found.union(mode.model.additions) & set(OF_LATENT) else _CLEAR_Z
-        if score > min(2 * information + 0.25, least_z * information**0.5):
+        hinted = bool(found.union(mode.model.additions) & set(OF_LATENT))
+        if _suggests_guessing(score, information, 1.0 if hinted else _CLEAR_Z):
             found.add("guessing")
     return in_order(*found.intersection(names))
+
+
+def _suggests_guessing(score: np.ndarray, information: np.ndarray, least_z: float) -> bool:
+    """From the items' scores (item,) and their information (item, item)."""
+    total, variance = score.sum(), information.sum() + 1e-9
+    # The usual guessing is about 4 units along the scores' direction.
+    gain = 4 * total - 8 * variance
+    of_some = (score > _ITEM_Z * np.sqrt(np.diag(information) + 1e-9)).any()
+    return bool(gain > 1 or total > least_z * variance**0.5 or of_some)
 
 
 def _style_z(mode: Mode, expansion: Expansion) -> float:
@@ -85,8 +92,8 @@ def _off_scale_gains(mode: Mode, classes: tuple[str, ...]) -> dict[str, float]:
     return dict(zip(classes, best.tolist(), strict=True))
 
 
-def _score_tests(mode: Mode) -> tuple[float, float, float]:
-    """A rough log Bayes factor for the trait's shape, and guessing's score and information.
+def _score_tests(mode: Mode) -> tuple[float, np.ndarray, np.ndarray]:
+    """A rough log Bayes factor for the shape, and the items' scores and information for guessing.
 
     The persons' scores for these are taken net of their scores for each group's item parameters.
     """
@@ -94,43 +101,42 @@ def _score_tests(mode: Mode) -> tuple[float, float, float]:
     assert grid is not None
     of_items = curvature(model, patterns, mode.cells, grid, with_scores=True, degree=0).scores
     assert of_items is not None
-    design, added = model.equations.design, _added_scores(mode, grid)
-    shape, guessing = 0.0, np.zeros(2)
+    design, (of_guessing, of_bumps) = model.equations.design, _added_scores(mode, grid)
+    count = of_guessing.shape[1]
+    shape, score, variance = 0.0, np.zeros(count), np.zeros((count, count))
     for member in design.membership:
         own = np.flatnonzero(member[patterns.cell])
         root, x = np.sqrt(patterns.count[own])[:, None], design.within[patterns.cell[own]]
-        of_shape = (x[:, :, None] * added[own, None, 1:]).reshape(len(own), -1)
-        new, known = root * np.column_stack([added[own, 0], of_shape]), root * of_items[own]
+        of_shape = (x[:, :, None] * of_bumps[own, None]).reshape(len(own), -1)
+        new, known = root * np.hstack([of_guessing[own], of_shape]), root * of_items[own]
         new -= known @ np.linalg.solve(known.T @ known + np.eye(known.shape[1]), known.T @ new)
         gradient = root[:, 0] @ new
         information = new.T @ new / max(1 - known.shape[1] / len(own), 0.2)
-        guessing += gradient[0], information[0, 0]
-        precision = information[1:, 1:] + np.eye(len(gradient) - 1)
-        shape += 0.5 * gradient[1:] @ np.linalg.solve(precision, gradient[1:])
+        score, variance = score + gradient[:count], variance + information[:count, :count]
+        precision = information[count:, count:] + np.eye(of_shape.shape[1])
+        shape += 0.5 * gradient[count:] @ np.linalg.solve(precision, gradient[count:])
         shape -= 0.5 * np.linalg.slogdet(precision)[1]
-    return float(shape), guessing[0], guessing[1]
+    return float(shape), score, variance
 
 
-def _added_scores(mode: Mode, grid: Grid) -> np.ndarray:
-    """(pattern, 1 + bump): for guessing on all two-parameter items, and for each bump."""
+def _added_scores(mode: Mode, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+    """(pattern, item) for guessing on each two-parameter item, and (pattern, bump)."""
     model, cells, patterns = mode.model, mode.cells, mode.integrator.patterns
-    nodes, parts = np.asarray(grid.nodes), []
-    for batch in model.items.batches:
-        rows = np.zeros((len(cells), len(batch.items), batch.categories, len(nodes)))
+    nodes = np.asarray(grid.nodes)
+    right, answers = np.zeros((len(cells), 0, len(nodes))), np.zeros((0, 2, len(patterns.cell)))
+    for batch, features in by_batch(model.items.batches, patterns.features.T):
         if batch.name == "2pl":
-            right = expit(np.diff(batch.log_probabilities(cells, nodes), axis=-2))
-            raised = np.log1p(_GUESSING / np.maximum(right, 1e-3))
-            rows = np.concatenate([-right * raised, raised], axis=-2)
-        parts.append(rows.reshape(len(cells), -1, len(nodes)))
-    of_guessing, bumps = np.concatenate(parts, axis=1), np.asarray(curves(nodes)[1])
-    latent = model.equations.standardize(mode.position).latent
+            chance = np.exp(batch.log_probabilities(cells, nodes)[..., 1, :])
+            right, answers = np.hstack([right, chance]), np.vstack([answers, features])
+    raised = np.log1p(_GUESSING / np.maximum(right, 1e-3)).mT  # What guessing adds to the logit.
+    bumps, latent = np.asarray(curves(nodes)[1]), model.equations.standardize(mode.position).latent
     usual = np.broadcast_to(latent.on_grid(grid).weights @ bumps.T, (len(cells), len(bumps)))
-    scores = np.empty((len(patterns.cell), 1 + len(bumps)))
+    of_guessing, of_bumps = (np.empty((len(patterns.cell), len(each))) for each in (answers, bumps))
     for _, positions, _ in patterns.chunks(model.design.unit):
-        cell = patterns.cell[positions[:, 0]]
+        cell, (given, correct) = patterns.cell[positions[:, 0]], answers.transpose(1, 2, 0)
         posterior = pattern_posteriors(model, patterns, cells, grid, positions)[1].mT
-        posterior, features = posterior[..., : len(nodes)], patterns.features[positions]
-        by_node = features[..., : of_guessing.shape[1]].astype(float) @ of_guessing[cell]
-        scores[positions, 0] = np.vecdot(posterior, by_node)
-        scores[positions, 1:] = posterior @ (bumps - usual[cell, :, None]).mT
-    return scores
+        posterior = posterior[..., : len(nodes)]
+        expected = given[positions] * (posterior @ (raised[cell] * right[cell].mT))
+        of_guessing[positions] = correct[positions] * (posterior @ raised[cell]) - expected
+        of_bumps[positions] = posterior @ (bumps - usual[cell, :, None]).mT
+    return of_guessing, of_bumps

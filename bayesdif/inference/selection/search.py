@@ -8,6 +8,7 @@ from bayesdif.inference.laplace import Expansion
 from bayesdif.inference.mode import Mode, climb, verified_mode
 from bayesdif.inference.prior import read_prior
 from bayesdif.inference.selection.evidence import Weighed, weigh
+from bayesdif.inference.selection.guessed_items import log_prior_of_choice, unguessed_items
 from bayesdif.inference.selection.screen import worth_fitting
 from bayesdif.inference.survey.sandwich import design_effect
 from bayesdif.model.additions.options import ADDITIONS, in_order
@@ -28,7 +29,7 @@ def with_additions(mode: Mode, expansion: Expansion) -> tuple[Mode, Expansion]:
     """From the plain model's mode to that of the model which the spec and the data call for."""
     model, required = mode.model, mode.model.spec.required_additions
     if required:
-        mode, expansion = verified_mode(_carried_over(mode, mode.prior.slab, required)[0])
+        mode, expansion = verified_mode(_refitted(mode, mode.prior.slab, required)[0])
     if not (open_ones := candidates(model.responses, model.spec, model.items, model.keying)):
         return mode, expansion
     counts = mode.integrator.patterns.count
@@ -69,9 +70,9 @@ def _with_counts(mode: Mode, counts: np.ndarray) -> Mode:
 
 
 def _merit(weighed: Weighed) -> float:
-    return weighed.log_evidence + sum(
-        map(_LOG_PRIOR_ODDS.__getitem__, weighed.mode.model.additions)
-    )
+    model = weighed.mode.model
+    of_parts = sum(_LOG_PRIOR_ODDS[name] for name in model.additions)
+    return weighed.log_evidence + of_parts + log_prior_of_choice(model)
 
 
 def _without_needless(best: Weighed, earlier: set[str]) -> Weighed:
@@ -83,16 +84,29 @@ def _without_needless(best: Weighed, earlier: set[str]) -> Weighed:
 
 
 def _rival(start: Weighed, additions: tuple[str, ...]) -> Weighed:
-    mode, sd = _carried_over(start.mode, start.sd, additions)
-    return weigh(*climb(mode, sd), sd)
+    return weigh(*_refitted(start.mode, start.sd, additions))
+
+
+def _refitted(
+    old: Mode, sd: np.ndarray, additions: tuple[str, ...]
+) -> tuple[Mode, Expansion, np.ndarray]:
+    """The mode with other additions, under priors with the SDs `sd` where it has their slots."""
+    mode, sd = _carried_over(old, sd, additions, old.model.unguessed)
+    mode, expansion = climb(mode, sd)
+    while "guessing" in set(additions) - set(old.model.additions):
+        if (unguessed := unguessed_items(mode, expansion, sd)) == mode.model.unguessed:
+            break
+        mode, sd = _carried_over(mode, sd, additions, unguessed)
+        mode, expansion = climb(mode, sd)
+    return mode, expansion, sd
 
 
 def _carried_over(
-    mode: Mode, sd: np.ndarray, additions: tuple[str, ...]
+    mode: Mode, sd: np.ndarray, additions: tuple[str, ...], unguessed: tuple[int, ...]
 ) -> tuple[Mode, np.ndarray]:
     """The model with other additions, and the position and the priors' SDs in its slots."""
     old = mode.model
-    model = build_model(old.responses, old.spec, old.keying, old.design.base, additions)
+    model = build_model(old.responses, old.spec, old.keying, old.design.base, additions, unguessed)
     prior, layout = read_prior(model.table), model.table.layout
     position = np.zeros(layout.size)
     for rows in model.table.sites.values():

@@ -27,9 +27,9 @@ def candidates(responses: Responses, spec: Spec, items: Items, keying: np.ndarra
     if len(responses.items) < _FEWEST_ITEMS:
         return []
     ruled_out = set[str](OF_LATENT if spec.latent == "normal" else ())
-    may_guess = _may_guess(responses, spec)
+    binary = may_guess(responses, spec)
     # A reverse-keyed item has no right answer to guess.
-    if may_guess.sum() < _FEWEST_ITEMS or (keying[:, may_guess] < 0).any():
+    if binary.sum() < _FEWEST_ITEMS or (keying[:, binary] < 0).any():
         ruled_out.add("guessing")
     if len(np.unique(items.owner[items.gaps])) < _FEWEST_ITEMS:
         ruled_out.add("style")
@@ -46,14 +46,14 @@ def _lack(name: str, responses: Responses, spec: Spec, items: Items) -> str | No
         return "items with categories, and no continuous ones"
     if name in ("floor", "ceiling") and any(b.family.slopes == "per step" for b in items.batches):
         return "ordered categories, which family 'nominal' does not have"
-    if name == "guessing" and not _may_guess(responses, spec).any():
+    if name == "guessing" and not may_guess(responses, spec).any():
         return "binary items whose family is not named"
     if name == "style" and not items.gaps.any():
         return "items with three or more ordered categories"
     return None
 
 
-def _may_guess(responses: Responses, spec: Spec) -> np.ndarray:
-    """(item,)."""
+def may_guess(responses: Responses, spec: Spec) -> np.ndarray:
+    """(item,): whether it is binary, without a named family."""
     named = per_name(spec.family, [*responses.items, *responses.set_aside], "item")
     return np.array([len(p) == 2 and not named[i] for i, p in enumerate(responses.points)])

@@ -15,7 +15,7 @@ from bayesdif.model.prior_forms import Normal, Sparse
 _DIFFERENCE = Difference("guessing", Sparse(spike=0.05, slab=0.5), by_default=False)
 GUESSING = ShapeParameter(
     "guessing",
-    Normal(mean=-1.5, sd=0.5, spread=0.5),
+    Normal(mean=-1.5, sd=0.5),
     Reported("guessing", lambda shapes: expit(shapes[..., 0]), letter="c"),
     _DIFFERENCE,
     needs_prior=True,

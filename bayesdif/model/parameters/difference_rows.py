@@ -114,12 +114,18 @@ def column_rows(
     template: Coefficients, responses: Responses, design: Design, anchors: np.ndarray
 ) -> list[Rows]:
     """For each column of the design, its copy of the rows with what it cannot estimate fixed."""
-    columns = []
+    columns, groups = [], len(responses.groups)
+    # A shape that changed along a continuous covariate would be barely identified, and slow.
+    continuous = [
+        k >= groups and len(np.unique(design.covariates[k - groups].values)) > 3
+        for k in design.column_profiles
+    ]
     for column, free in enumerate(_comparable(responses, design) & ~anchors):
         of_items, _, of_features, of_traits = (part.copy() for part in template)
         fix(of_items, ~free[of_items.owner])
         fix(of_features, np.full(len(of_features), not free.any()))
         fix(of_traits, np.full(len(of_traits), column == design.base_column))
+        fix(of_traits, (of_traits.role == "group_trait_shape") & continuous[column])
         columns.append(rows := joined([of_items, of_features, of_traits]))
         rows.column = column
     return columns

@@ -47,8 +47,11 @@ def in_methods(model: Model) -> Iterator[str]:
 def _found(findings: Findings, name: str) -> str:
     impact = findings.impact
     if name == "guessing":
-        chance = np.nanmedian(findings.posterior.pooled("guessing"))
-        return f"the 3pl, with a typical lower asymptote of {chance:.2f}"
+        model, chance = findings.model, np.nanmedian(findings.posterior.pooled("guessing"))
+        guessed = np.unique(model.table.sites["guessing"].owner)
+        which = listing(model.responses.items[i] for i in guessed)
+        which = f" for {which}" if model.unguessed else ""
+        return f"the 3pl{which}, with a typical lower asymptote of {chance:.2f}"
     if name == "shape":
         return f"skewness {_by_group(impact, 'skewness', '{:+z.1f}'.format)}"
     if name == "style":

@@ -65,7 +65,7 @@ def _with_earlier_defaults(contents: Contents) -> Contents:
     """The options that these formats lack, at the values that say what their releases did."""
     spec = json.loads(contents.attributes["spec"]) | {"weighting": "equal"}
     spec |= {"latent": "normal", "additions": ["none"]}
-    described = json.loads(contents.attributes["responses"]) | {"additions": []}
+    described = json.loads(contents.attributes["responses"]) | {"additions": [], "unguessed": []}
     changed = {"responses": json.dumps(described), "spec": json.dumps(spec)}
     return contents._replace(attributes=contents.attributes | changed)
 

@@ -45,7 +45,7 @@ def describe(model: Model) -> Contents:
     described = {name: getattr(responses, name) for name in _DESCRIBED}
     described["covariates"] = [(each.name, each.levels) for each in responses.covariates]
     described["base"] = model.design.base
-    described["additions"] = model.additions
+    described |= {"additions": model.additions, "unguessed": model.unguessed}
     described["cluster_errors"] = len(model.table.select(name=CLUSTER_ERROR))
     described["index"] = [description for _, description in levels]
     attributes = {"spec": model.spec.model_dump_json(), "responses": json.dumps(described)}
@@ -70,8 +70,9 @@ def rebuild(contents: Contents) -> Model:
         **{name: _tuples(described[name]) for name in _DESCRIBED},
     )
     spec = Spec.parse(json.loads(contents.attributes["spec"]))
-    keying, additions = np.atleast_2d(arrays["keying"]), tuple(described["additions"])
-    model = build_model(responses, spec, keying, described["base"], additions)
+    keying = np.atleast_2d(arrays["keying"])
+    additions, unguessed = tuple(described["additions"]), tuple(described["unguessed"])
+    model = build_model(responses, spec, keying, described["base"], additions, unguessed)
     return with_cluster_errors(model, described.get("cluster_errors", 0))
 
 
