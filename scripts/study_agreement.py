@@ -35,6 +35,10 @@ CASES = {name: ({"family": name}, {"family": name}) for name in FAMILIES} | {
         {"factors": {"a": "I0[12]", "b": "I0[34]", "c": "I0[56]"}, "anchors": "all"},
     ),
     "weights": ({}, {"weights": "weight", "cluster": "school"}),
+    "shape": ({}, {"additions": "shape"}),
+    "off-scale": ({}, {"additions": ["floor", "ceiling", "random"]}),
+    "guessing": ({}, {"additions": "guessing"}),
+    "style": ({"categories": 4}, {"additions": "style"}),
 }
 
 for case in sys.argv[1:] or CASES:
@@ -42,7 +46,14 @@ for case in sys.argv[1:] or CASES:
     frame = bd.simulate(**{"n": 200, "items": 6, "dif": [-1.0], "seed": 1, **design})
     row = np.arange(len(frame))
     frame = frame.assign(wave=row % 2, weight=1 + row % 3, school=row // 5)
-    options = {"items": "I*", "group": "group", "max_draws": 20_000, "seed": 2, **options}
+    options = {
+        "items": "I*",
+        "group": "group",
+        "max_draws": 20_000,
+        "seed": 2,
+        "additions": "none",
+        **options,
+    }
     tuned = bd.fit(frame, min_ess=2000, **options)
     stock = bd.fit(frame, sampler="nuts", min_ess=600, **options)
     print(f"{case:12} {disagreement(tuned, stock):.1f}", flush=True)

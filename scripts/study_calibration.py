@@ -4,7 +4,7 @@
 
 Parameters are drawn from the prior and responses from them. If the sampler is right, each true
 value's rank among the posterior draws is uniform. The priors of the items and of the groups' traits
-are narrower than the defaults, so that the tests can be fitted; those of DIF are the defaults.
+are narrower than the defaults, so that the tests can be fitted; the others are the defaults.
 """
 
 import argparse
@@ -32,19 +32,26 @@ PRIORS = {
     "group_mean_sd": 0.5,
     "group_log_sd_sd": 0.2,
 }
+LEARNED = {"slope": (1.5, 0.2, 0.2), "location": (0, 0.4, 0.7)}
 # The first group is the largest, so that the data do not decide whose trait is standard.
 CASES: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "2PL": ({"n": [301, 300], "items": 8}, {}),
     "graded": ({"n": [301, 300], "items": 5, "categories": 4}, {}),
     "three-groups": ({"n": [301, 300, 300], "items": 6}, {}),
     "two-traits": ({"n": [401, 400], "items": 7}, {"nuisance": ["I05", "I06", "I07"]}),
+    "learned-priors": ({"n": [151, 150], "items": 12}, {"priors": PRIORS | LEARNED}),
+    "shape": ({"n": [301, 300], "items": 8}, {"additions": "shape"}),
+    "off-scale": ({"n": [301, 300], "items": 8}, {"additions": ["floor", "ceiling", "random"]}),
+    "guessing": ({"n": [301, 300], "items": 8}, {"family": "3pl"}),
+    "style": ({"n": [301, 300], "items": 5, "categories": 4}, {"additions": "style"}),
 }
 
 
 def ranks(case: str, sets: int, seed: int) -> tuple[pd.DataFrame, int]:
     """(data set, quantity), from 0 to 1; and how many fits did not converge."""
     design, options = CASES[case]
-    spec = bd.Spec.combine(None, group="group", priors=PRIORS, seed=seed, **options)
+    options = {"group": "group", "priors": PRIORS, "additions": "none", "seed": seed} | options
+    spec = bd.Spec.combine(None, **options)
     template = build_model(bd.audit(bd.simulate(**design, seed=0), spec), spec)
     blocks = Blocks(template)
     generator, frames = np.random.default_rng(seed), {}

@@ -58,7 +58,8 @@ def main() -> None:
     for case in given.cases:
         make, options, words = CASES[case]
         frames = [make(seed=seed) for seed in range(given.sets // (4 if words else 1))]
-        tables = [fit.check() for fit in bd.fit_many(frames, group="group", seed=1, **options)]
+        fits = bd.fit_many(frames, group="group", additions="none", seed=1, **options)
+        tables = [fit.check() for fit in fits]
         alarms = np.mean([table["alarm"].any() for table in tables])
         named = np.mean([(words or "?") in " ".join(table.notes) for table in tables])
         kinds = pd.concat(

@@ -1,4 +1,4 @@
-"""This checkout's posteriors against those of another release.
+"""This checkout's posteriors under the model of release 0.3.0, against those of a release.
 
     python scripts/study_release.py CHECKOUT_OF_A_RELEASE [DESIGN ...]
 
@@ -21,6 +21,13 @@ from helpers import disagreement  # noqa: E402
 
 PERSONS = 600
 LONG = {"min_ess": 3000, "max_draws": 40_000}
+SPIKES = {"shift": 0.05, "slope": 0.05, "steps": 0.03, "residual": 0.02}
+AS_IN_0_3_0 = {
+    "additions": "none",
+    "weighting": "equal",
+    "priors": {"slope": (1, 1.5), "location": (0, 3)}
+    | {f"{kind}_difference": {"spike": spike} for kind, spike in SPIKES.items()},
+}
 USUAL = ["two groups", "many groups", "covariates", "weights", "two traits"]
 IN_RELEASE = f"""
 import sys, designs, bayesdif as bd
@@ -38,5 +45,5 @@ for name in names or USUAL:
         subprocess.run(command, cwd=folder, env=environment, check=True)
         theirs = bd.load(Path(folder, "fit.nc"))
     frame, options = designs.design(name, PERSONS)
-    ours = bd.fit(frame, **options, **LONG, seed=2)
+    ours = bd.fit(frame, **options, **LONG, **AS_IN_0_3_0, seed=2)
     print(f"{name:24} {disagreement(ours, theirs):.1f}", flush=True)

@@ -95,6 +95,7 @@ def test_the_options_are_respected():
         ({"additions": "guessing", "family": "2pl"}, "family is not named"),
         ({"latent": "flexible", "nuisance": "I1?"}, 'latent="flexible" needs a model with one'),
         ({"additions": "floor", "family": "nominal"}, "ordered categories"),
+        ({"priors": {"group_off_scale": (0, 1, 1)}}, "Only items have a spread"),
     ],
 )
 def test_an_addition_that_cannot_be_made_is_refused(options, message):

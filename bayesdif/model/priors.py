@@ -1,7 +1,7 @@
 """The priors, which can be printed and replaced. `docs/model.md` gives the equations."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 from pydantic import PositiveFloat, create_model, model_validator
 
@@ -58,6 +58,14 @@ class Priors(_OfFamilies):
             else value
             for name, value in given.items()
         }
+
+    @model_validator(mode="after")
+    def _check_spreads(self) -> Self:
+        of_items = ("slope", "secondary_slope", "location", *SHAPE_PARAMETERS)
+        for name, prior in self:
+            if isinstance(prior, Normal) and prior.spread and name not in of_items:
+                raise ValueError(f"Only items have a spread to learn. Give {name} as (mean, sd)")
+        return self
 
     def __str__(self) -> str:
         in_order = sorted(self, key=lambda field: field[0] in _OfFamilies.model_fields)
