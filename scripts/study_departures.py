@@ -33,6 +33,7 @@ class Departure(NamedTuple):
     """Of the reference's trait and the focal group's."""
     floor: tuple[float, float] = (0, 0)
     """The shares of each group who give the lowest answer to every item."""
+    ceiling: tuple[float, float] = (0, 0)
     random: tuple[float, float] = (0, 0)
     guessing: bool = False
     style: bool = False
@@ -60,6 +61,9 @@ DEPARTURES = {
     "skewed+guessing": Departure(20, shapes=("normal", "left"), guessing=True),
     "second_trait": Departure(10, 4, sharing=4),
     "dependent": Departure(20, sharing=3),
+    "heavy_tails+flat": Departure(10, 4, ("heavy", "flat")),
+    "ceiling+style": Departure(10, 4, ceiling=(0.03, 0.15), style=True),
+    "random+guessing": Departure(20, random=(0.02, 0.12), guessing=True),
 }
 
 
@@ -70,6 +74,10 @@ def standard_traits(generator: np.random.Generator, shape: str, count: int) -> n
         return (np.exp(0.4 * z - 0.08) - 1) / np.sqrt(np.expm1(0.16))
     if shape == "left":  # Beta(6, 1.5), with a skewness of -0.9.
         return (generator.beta(6, 1.5, count) - 0.8) / np.sqrt(0.16 / 8.5)
+    if shape == "heavy":
+        return generator.standard_t(5, count) * np.sqrt(3 / 5)
+    if shape == "flat":
+        return generator.uniform(-1, 1, count) * np.sqrt(3)
     if shape == "humps":  # They hold 40% and 60%, and three quarters of the variance.
         return np.sqrt(0.75 / 0.24) * ((generator.random(count) < 0.6) - 0.6) + 0.5 * z
     return z
@@ -131,6 +139,7 @@ class Test:
         curves = self.curves(self._traits(side, persons), side * self.shift, self.stretch**side)
         scores, lot = draw_scores(generator, curves), generator.random(persons)
         scores[lot < departure.floor[side]] = 0
+        scores[abs(lot - 0.5) < departure.ceiling[side] / 2] = departure.categories - 1
         at_random = lot > 1 - departure.random[side]
         size = at_random.sum(), departure.items
         if departure.categories == 2:  # One of three options.

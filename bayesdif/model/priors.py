@@ -39,8 +39,8 @@ class Priors(_OfFamilies):
     feature_effect_sd: PositiveFloat = 0.5
     group_mean_sd: PositiveFloat = 1.5
     group_log_sd_sd: PositiveFloat = 0.5
-    trait_shape: Normal = Normal(mean=0.0, sd=2.0)
-    group_trait_shape: Normal = Normal(mean=0.0, sd=2.0)
+    trait_shape: Normal = Normal(mean=0.0, sd=0.8)
+    group_trait_shape: Normal = Normal(mean=0.0, sd=0.8)
     off_scale: Normal = Normal(mean=-3.0, sd=1.25)
     group_off_scale: Normal = Normal(mean=0.0, sd=1.5)
     chance: Normal = Normal(mean=-0.7, sd=1.0)

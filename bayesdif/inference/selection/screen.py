@@ -38,7 +38,7 @@ def worth_fitting(mode: Mode, expansion: Expansion, names: Collection[str]) -> t
         gains = _off_scale_gains(mode, in_order(*(name for name in names if name in OFF_SCALE)))
         found |= {name for name, gain in gains.items() if gain > _LEAST_GAIN}
         # Guessing can hide most of a skew.
-        if shape > (-1.5 if "guessing" in mode.model.additions else 1):
+        if shape > (-1.5 if "guessing" in mode.model.additions else 0.5):
             # A normal trait that has stretched to take such persons in leaves them little to gain.
             found |= {"shape", *(name for name, gain in gains.items() if gain > 0)}
         hinted = bool(found.union(mode.model.additions) & set(OF_LATENT))

@@ -2,71 +2,79 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from bayesdif.inference.laplace import Expansion
-from bayesdif.inference.mode import Mode, climb, verified_mode
-from bayesdif.inference.prior import read_prior
+from bayesdif.inference.mode import Mode, verified_mode
 from bayesdif.inference.selection.evidence import Weighed, weigh
-from bayesdif.inference.selection.guessed_items import log_prior_of_choice, unguessed_items
+from bayesdif.inference.selection.guessed_items import log_prior_of_choice
+from bayesdif.inference.selection.refits import refitted
 from bayesdif.inference.selection.screen import worth_fitting
 from bayesdif.inference.survey.sandwich import design_effect
 from bayesdif.model.additions.options import ADDITIONS, in_order
 from bayesdif.model.additions.suitability import candidates
-from bayesdif.model.build import Model, build_model
-from bayesdif.model.likelihood.patterns import collapse
-from bayesdif.model.parameters.rows import NONE, where
 from bayesdif.model.prior_forms import Normal
+from bayesdif.model.priors import Priors
 
-_LOG_PRIOR_ODDS = dict.fromkeys(ADDITIONS, -2.0) | {"shape": 2.0}
-"""A needless shape only widens the intervals a little, and its prior is far wider than the usual
-departure from the normal, which would go unnoticed and still bias the groups' means and SDs."""
-_HOPELESS = 4.0
-_IDENTITY = ["role", "kind", "owner", "number", "trait", "other_trait", "feature", "column"]
+_LOG_PRIOR_ODDS = dict.fromkeys(ADDITIONS, -2.0) | {"shape": 0.0}
+"""A needless shape only widens the intervals a little, and a missed one biases the groups' SDs."""
+_CLEAR = 4.0
+"""A clear difference in log evidence."""
+_CLEARLY_NARROW = 3.0
+_WIDE_SHAPE = dict.fromkeys(("trait_shape", "group_trait_shape"), Normal(mean=0, sd=2))
 
 
 def with_additions(mode: Mode, expansion: Expansion) -> tuple[Mode, Expansion]:
     """From the plain model's mode to that of the model which the spec and the data call for."""
     model, required = mode.model, mode.model.spec.required_additions
-    if required:
-        mode, expansion = verified_mode(_refitted(mode, mode.prior.slab, required)[0])
-    if not (open_ones := candidates(model.responses, model.spec, model.items, model.keying)):
+    open_ones = candidates(model.responses, model.spec, model.items, model.keying)
+    if not (required or open_ones):
         return mode, expansion
-    counts = mode.integrator.patterns.count
     # Persons in one cluster are less evidence than their number.
     worth = 1 if model.responses.clusters is None else 1 / design_effect(mode)
-    tempered = Expansion(*(worth * part for part in expansion))
-    best = _search(_with_counts(mode, worth * counts), tempered, open_ones)
-    if best.model.additions == required:
+    start = _with_counts(mode, worth), Expansion(*(worth * part for part in expansion))
+    if not (required or worth_fitting(*start, open_ones)):
         return mode, expansion
-    return verified_mode(_with_counts(best, counts))
+    best = weigh(*start, mode.prior.slab)
+    best = _search(_rival(best, required) if required else best, set(open_ones) - set(required))
+    if not best.mode.model.additions:
+        return mode, expansion
+    return verified_mode(_with_counts(best.mode, 1 / worth))
 
 
-def _search(mode: Mode, expansion: Expansion, open_ones: list[str]) -> Mode:
-    def promising(mode: Mode, expansion: Expansion) -> tuple[str, ...]:
-        return worth_fitting(mode, expansion, set(open_ones) - set(mode.model.additions))
-
-    if not (names := promising(mode, expansion)):
-        return mode
-    best, required = weigh(mode, expansion, mode.prior.slab), mode.model.additions
-    while names:
-        rivals = [_rival(best, in_order(*best.mode.model.additions, name)) for name in names]
-        winner = max(rivals, key=_merit)
-        if _merit(winner) <= _merit(best):
+def _search(best: Weighed, open_ones: set[str]) -> Weighed:
+    chosen: list[str] = []
+    while names := worth_fitting(best.mode, best.expansion, open_ones):
+        rivals = {name: _rival(best, in_order(*best.mode.model.additions, name)) for name in names}
+        gains = {name: _merit(rival) - _merit(best) for name, rival in rivals.items()}
+        winner = max(gains, key=gains.__getitem__)
+        if gains[winner] <= 0:
             break
         # A part that lost clearly to a smaller model will hardly win beside a larger one.
-        bar = _merit(best) - _HOPELESS
-        lost = [name for name, rival in zip(names, rivals, strict=True) if _merit(rival) < bar]
-        open_ones = [name for name in open_ones if name not in lost]
-        best = _without_needless(winner, set(best.mode.model.additions) - set(required))
-        open_ones = [name for name in open_ones if name not in winner.mode.model.additions]
-        names = promising(best.mode, best.expansion)
-    return best.mode
+        open_ones -= {winner, *(name for name, gain in gains.items() if gain < -_CLEAR)}
+        best = rivals[winner]
+        # One part can stand in for another, and so be chosen before it.
+        for name in in_order(*set(chosen).intersection(best.mode.model.additions)):
+            simpler = _rival(best, in_order(*set(best.mode.model.additions) - {name}))
+            best = max(best, simpler, key=_merit)
+        chosen.append(winner)
+    return best
 
 
-def _with_counts(mode: Mode, counts: np.ndarray) -> Mode:
-    patterns = replace(mode.integrator.patterns, count=counts)
-    return mode._replace(integrator=replace(mode.integrator, patterns=patterns))
+def _rival(start: Weighed, additions: tuple[str, ...]) -> Weighed:
+    """A shape keeps its narrow prior, which samples faster, only if that is clearly the better."""
+    model = start.mode.model
+    found = weigh(*refitted(start.mode, start.sd, model.spec, additions))
+    by_default = all(getattr(model.spec.priors, n) == getattr(Priors(), n) for n in _WIDE_SHAPE)
+    if "shape" not in set(additions) - set(model.additions) or not by_default:
+        return found
+    if found.log_evidence < start.log_evidence:
+        return found
+    spec = model.spec.model_copy(
+        update={"priors": model.spec.priors.model_copy(update=_WIDE_SHAPE)}
+    )
+    wide = weigh(*refitted(found.mode, found.sd, spec, additions))
+    if found.log_evidence > wide.log_evidence + _CLEARLY_NARROW:
+        return found
+    return wide._replace(log_evidence=max(wide.log_evidence, found.log_evidence))
 
 
 def _merit(weighed: Weighed) -> float:
@@ -75,54 +83,6 @@ def _merit(weighed: Weighed) -> float:
     return weighed.log_evidence + of_parts + log_prior_of_choice(model)
 
 
-def _without_needless(best: Weighed, earlier: set[str]) -> Weighed:
-    """A flexible shape can stand in for other parts, and so be chosen before them."""
-    if "shape" not in earlier:
-        return best
-    simpler = _rival(best, in_order(*set(best.mode.model.additions) - {"shape"}))
-    return max(best, simpler, key=_merit)
-
-
-def _rival(start: Weighed, additions: tuple[str, ...]) -> Weighed:
-    return weigh(*_refitted(start.mode, start.sd, additions))
-
-
-def _refitted(
-    old: Mode, sd: np.ndarray, additions: tuple[str, ...]
-) -> tuple[Mode, Expansion, np.ndarray]:
-    """The mode with other additions, under priors with the SDs `sd` where it has their slots."""
-    mode, sd = _carried_over(old, sd, additions, old.model.unguessed)
-    mode, expansion = climb(mode, sd)
-    while "guessing" in set(additions) - set(old.model.additions):
-        if (unguessed := unguessed_items(mode, expansion, sd)) == mode.model.unguessed:
-            break
-        mode, sd = _carried_over(mode, sd, additions, unguessed)
-        mode, expansion = climb(mode, sd)
-    return mode, expansion, sd
-
-
-def _carried_over(
-    mode: Mode, sd: np.ndarray, additions: tuple[str, ...], unguessed: tuple[int, ...]
-) -> tuple[Mode, np.ndarray]:
-    """The model with other additions, and the position and the priors' SDs in its slots."""
-    old = mode.model
-    model = build_model(old.responses, old.spec, old.keying, old.design.base, additions, unguessed)
-    prior, layout = read_prior(model.table), model.table.layout
-    position = np.zeros(layout.size)
-    for rows in model.table.sites.values():
-        if isinstance(rows.prior[0], Normal):
-            position[rows.slot] = [each.mean for each in rows.prior]
-    sds = np.append(np.zeros(layout.shared), prior.slab)
-    old_sds, old_slots = np.append(np.zeros(old.table.layout.shared), sd), _slots(old)
-    for key, slot in _slots(model).items():
-        if key in old_slots:
-            position[slot], sds[slot] = mode.position[old_slots[key]], old_sds[old_slots[key]]
-    patterns = replace(collapse(model), count=mode.integrator.patterns.count)
-    integrator = replace(mode.integrator, model=model, patterns=patterns)
-    return Mode(integrator, prior, position), layout.split(sds)[1]
-
-
-def _slots(model: Model) -> dict[tuple, int]:
-    """By what each parameter is."""
-    rows = where(model.table.rows, model.table.rows.slot != NONE)
-    return dict(zip(rows[_IDENTITY].tolist(), rows.slot.tolist(), strict=True))
+def _with_counts(mode: Mode, factor: float) -> Mode:
+    patterns = replace(mode.integrator.patterns, count=factor * mode.integrator.patterns.count)
+    return mode._replace(integrator=replace(mode.integrator, patterns=patterns))
