@@ -11,15 +11,13 @@ from bayesdif.inference.selection.screen import worth_fitting
 from bayesdif.inference.survey.sandwich import design_effect
 from bayesdif.model.additions.options import ADDITIONS, in_order
 from bayesdif.model.additions.suitability import candidates
-from bayesdif.model.prior_forms import Normal
-from bayesdif.model.priors import Priors
+from bayesdif.model.priors import WIDE_SHAPE, Priors
 
 _LOG_PRIOR_ODDS = dict.fromkeys(ADDITIONS, -2.0) | {"shape": 0.0}
 """A needless shape only widens the intervals a little, and a missed one biases the groups' SDs."""
 _CLEAR = 4.0
 """A clear difference in log evidence."""
 _CLEARLY_NARROW = 3.0
-_WIDE_SHAPE = dict.fromkeys(("trait_shape", "group_trait_shape"), Normal(mean=0, sd=2))
 
 
 def with_additions(mode: Mode, expansion: Expansion) -> tuple[Mode, Expansion]:
@@ -63,14 +61,12 @@ def _rival(start: Weighed, additions: tuple[str, ...]) -> Weighed:
     """A shape keeps its narrow prior, which samples faster, only if that is clearly the better."""
     model = start.mode.model
     found = weigh(*refitted(start.mode, start.sd, model.spec, additions))
-    by_default = all(getattr(model.spec.priors, n) == getattr(Priors(), n) for n in _WIDE_SHAPE)
+    by_default = all(getattr(model.spec.priors, n) == getattr(Priors(), n) for n in WIDE_SHAPE)
     if "shape" not in set(additions) - set(model.additions) or not by_default:
         return found
     if found.log_evidence < start.log_evidence:
         return found
-    spec = model.spec.model_copy(
-        update={"priors": model.spec.priors.model_copy(update=_WIDE_SHAPE)}
-    )
+    spec = model.spec.model_copy(update={"priors": model.spec.priors.model_copy(update=WIDE_SHAPE)})
     wide = weigh(*refitted(found.mode, found.sd, spec, additions))
     if found.log_evidence > wide.log_evidence + _CLEARLY_NARROW:
         return found

@@ -11,6 +11,7 @@ from bayesdif.data.covariates import with_smooth
 from bayesdif.data.options import Options
 from bayesdif.errors import listing
 from bayesdif.model.build import Model
+from bayesdif.model.priors import WIDE_SHAPE
 from bayesdif.model.spec import Spec
 from bayesdif.results.residuals.bending import Bends
 
@@ -115,12 +116,17 @@ def _given(options: Options, left_out: set[str]) -> dict[str, Any]:
         for name, field in type(options).model_fields.items()
     }
     return {
-        name: _given(options.priors, set())
+        name: _given(options.priors, _widened(options))
         if isinstance(options, Spec) and name == "priors"
         else value
         for name, value in options.model_dump(mode="json", exclude=left_out).items()
         if getattr(options, name) != defaults[name]
     }
+
+
+def _widened(spec: Spec) -> set[str]:
+    """The priors that the fit chose, and that another would choose for itself."""
+    return {name for name, wide in WIDE_SHAPE.items() if getattr(spec.priors, name) == wide}
 
 
 def _differs(first: Spec, second: Spec, name: str) -> bool:
