@@ -57,6 +57,14 @@ def test_the_weights_leave_the_mean_and_sd_nearly_alone():
     assert np.ptp(latent.skewness) > 3
 
 
+def test_a_spiky_density_cannot_gain_from_a_coarse_grid(frame):
+    mode = prepare(model_of(frame.iloc[:, [4, 5, 6, -1]], latent="flexible"))[0]
+    cells = mode.cells.copy()
+    cells[:, -8:] = [-30, 23, 60, -82, -16, 57, -17, -3]
+    assert len(mode.integrator.patterns.cell) == 2 * 2**3  # Every pattern, in both groups.
+    assert np.exp(mode.integrator.log_likelihood(cells)).sum() == pytest.approx(2)
+
+
 def test_the_likelihood_its_curvature_and_replicates_follow_it(frame, double_precision):
     few = frame.iloc[::6, [4, 5, 6, 7, -1]]
     few = few.assign(I7=1 - few["I7"])

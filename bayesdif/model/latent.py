@@ -18,7 +18,6 @@ from bayesdif.model.likelihood.quadrature import Grid, normal_grid
 AVERAGING_GRID = normal_grid(19, 4.5)
 """Enough for the mean of a smooth curve over one trait."""
 _FINE_GRID = normal_grid(141, 7.0)
-_NORMALIZING_GRID = normal_grid(49, 6.0)
 _SOBOL_POINTS = 256
 
 
@@ -57,15 +56,10 @@ class Density:
         """
         return 0 * z * values[..., :1]
 
-    def log_ratio(self, z: Array, values: Array) -> Array:
+    def log_ratio(self, z: np.ndarray, values: np.ndarray) -> np.ndarray:
         """`log_tilt`, with the constant that makes the density's integral 1."""
-        if not self.tilting:
-            return self.log_tilt(z, values)
-        xp = namespace(z, values)
-        nodes, log_weights = (part.astype(z.dtype) for part in _NORMALIZING_GRID)
-        both = self.log_tilt(xp.concatenate([z, nodes]), values)
-        total = xp.exp(both[..., len(z) :] + log_weights).sum(axis=-1, keepdims=True)
-        return both[..., : len(z)] - xp.log(total)
+        total = np.exp(self.log_tilt(_FINE_GRID.nodes, values) + _FINE_GRID.log_weights)
+        return np.asarray(self.log_tilt(z, values)) - np.log(total.sum(axis=-1, keepdims=True))
 
 
 @dataclass(frozen=True)
@@ -89,7 +83,9 @@ class Tilt:
     def rows(self, parameters: Either, trait: Array) -> Either:
         """(..., parameter) to (..., 1, 1, node). The classes off the scale follow the nodes."""
         values = take(parameters, self.positions[0])
-        row = self.density.log_ratio(trait, values)
+        # The weights sum to 1 on this very grid. Else a density could gain by peaking at the nodes.
+        normal = log_softmax(-0.5 * trait**2, -1)
+        row = log_softmax(self.density.log_tilt(trait, values) + normal, -1) - normal
         if self.density.off_scale:
             shares = self.density.log_shares(values)
             row = namespace(row).concatenate([row + shares[..., :1], shares[..., 1:]], axis=-1)
@@ -187,7 +183,7 @@ class Latent:
         """With the weights that this distribution gives a normal grid's nodes."""
         weights = np.exp(grid.log_weights)
         if not self.is_normal:
-            weights = weights * np.exp(self.density.log_ratio(grid.nodes, self.shape))
+            weights = weights * np.exp(self.density.log_tilt(grid.nodes, self.shape))
             weights /= weights.sum(axis=-1, keepdims=True)
         return Quadrature(np.asarray(grid.nodes), weights)
 
@@ -236,7 +232,7 @@ class Latent:
             return ndtri(shares)
 
         def of_one(shares: np.ndarray, values: np.ndarray) -> np.ndarray:
-            nodes, log_weights = _FINE_GRID
+            nodes, log_weights = map(np.asarray, _FINE_GRID)
             weights = np.exp(log_weights + self.density.log_ratio(nodes, values))
             return np.interp(shares, np.cumsum(weights) - weights / 2, nodes)
 
