@@ -8,7 +8,9 @@ from scipy import special, stats
 
 import bayesdif as bd
 from bayesdif.inference import laplace
+from bayesdif.inference.mode import find_mode
 from bayesdif.inference.prepare import prepare
+from bayesdif.inference.selection import screen
 from bayesdif.inference.selection.evidence import weigh
 
 
@@ -68,6 +70,18 @@ def test_only_the_items_with_options_are_guessed():
     assert model.additions == ("guessing",)
     assert set(hard) <= {f"I{k}" for k in model.table.sites["guessing"].owner}
     assert len(model.unguessed) >= 10 and prepare(model_of(options))[0].model.unguessed == ()
+
+
+def test_the_screen_is_the_same_in_pieces(monkeypatch):
+    mode = find_mode(model_of(departing("guessing", "floor", n=200, groups=3)))[0]
+
+    def statistics():
+        gains = screen._off_scale_gains(mode, ("floor", "random"))
+        return np.hstack([*gains.values(), *map(np.ravel, screen._score_tests(mode))])
+
+    whole = statistics()
+    monkeypatch.setattr(screen, "_PATTERNS_AT_ONCE", 130)
+    np.testing.assert_allclose(statistics(), whole, atol=1e-6)
 
 
 def test_a_floor_follows_the_keying():

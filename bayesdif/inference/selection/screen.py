@@ -3,7 +3,9 @@
 It spares clean data those fits. It is liberal, since the evidence decides afterwards.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
@@ -16,8 +18,10 @@ from bayesdif.model.additions.off_scale import OffScale
 from bayesdif.model.additions.options import OF_LATENT, OFF_SCALE, in_order
 from bayesdif.model.items import by_batch
 from bayesdif.model.likelihood.marginal import pattern_posteriors
+from bayesdif.model.likelihood.patterns import Patterns
 from bayesdif.model.likelihood.quadrature import Grid
 
+_PATTERNS_AT_ONCE = 50_000
 _STYLE_Z = 2.0
 _ITEM_Z = 4.0
 _CLEAR_Z = 3.5
@@ -70,10 +74,34 @@ def _style_z(mode: Mode, expansion: Expansion) -> float:
     return float(np.max(np.abs(sums) / np.sqrt(total + 1e-9)))
 
 
+def _in_pieces(mode: Mode) -> Iterator[Mode]:
+    """With some of the patterns each, so that their scores fit in memory."""
+    whole = mode.integrator.patterns
+    for first in range(0, len(whole.cell), _PATTERNS_AT_ONCE):
+        own = np.s_[first : first + _PATTERNS_AT_ONCE]
+        piece = Patterns(whole.features[own], whole.cell[own], whole.count[own], np.zeros(0, int))
+        yield mode._replace(integrator=replace(mode.integrator, patterns=piece))
+
+
 def _off_scale_gains(mode: Mode, classes: tuple[str, ...]) -> dict[str, float]:
     """The log-likelihood that each class gains by the best share in each group, all else held."""
     if not classes:
         return {}
+    model, groups = mode.model, len(mode.model.responses.groups)
+    group_of_cell = np.empty(len(model.design.matrix), dtype=int)
+    group_of_cell[model.design.cell] = model.responses.group
+    gains = np.zeros((len(_SHARES), len(_CHANCES), len(classes), groups))
+    for piece in _in_pieces(mode):
+        patterns, excess = piece.integrator.patterns, _likelihood_ratios(piece, classes) - 1
+        counts = patterns.count[:, None] * (group_of_cell[patterns.cell, None] == np.arange(groups))
+        gains += [np.log1p(share * excess) @ counts for share in _SHARES]
+    # Each further group has a share of its own, which gains a little by chance.
+    best = gains.max(axis=0).clip(0).sum(axis=-1).max(axis=0) - 0.25 * max(groups - 2, 0)
+    return dict(zip(classes, best.tolist(), strict=True))
+
+
+def _likelihood_ratios(mode: Mode, classes: tuple[str, ...]) -> np.ndarray:
+    """(chance, class, pattern): of each class to the model as it is."""
     model, patterns = mode.model, mode.integrator.patterns
     of_class = np.zeros((len(_CHANCES), len(classes), len(patterns.cell)), np.float32)
     for batch, features in by_batch(model.items.batches, patterns.features.T):
@@ -82,14 +110,7 @@ def _off_scale_gains(mode: Mode, classes: tuple[str, ...]) -> dict[str, float]:
         answers = OffScale.of(classes, batch.categories, model.keying[0, batch.items], chance)
         rows = batch.as_rows(answers.log_probabilities(_CHANCES.astype(np.float32)))
         of_class += rows.reshape(len(rows), -1, len(classes)).mT @ np.concatenate(features)
-    ratios = np.exp((of_class - mode.integrator.log_likelihood(mode.cells)).clip(-30, 60))
-    group = np.empty(len(patterns.cell), dtype=int)
-    group[patterns.of_person] = model.responses.group
-    counts = patterns.count[:, None] * (group[:, None] == np.arange(group.max() + 1))
-    gains = np.array([np.log1p(share * (ratios - 1)) @ counts for share in _SHARES])
-    # Each further group has a share of its own, which gains a little by chance.
-    best = gains.max(axis=0).clip(0).sum(axis=-1).max(axis=0) - 0.25 * max(group.max() - 1, 0)
-    return dict(zip(classes, best.tolist(), strict=True))
+    return np.exp((of_class - mode.integrator.log_likelihood(mode.cells)).clip(-30, 60))
 
 
 def _score_tests(mode: Mode) -> tuple[float, np.ndarray, np.ndarray]:
@@ -97,26 +118,37 @@ def _score_tests(mode: Mode) -> tuple[float, np.ndarray, np.ndarray]:
 
     The persons' scores for these are taken net of their scores for each group's item parameters.
     """
+    model = mode.model
+    known = mode.cells.shape[1] * model.equations.design.within.shape[1]
+    count = sum(len(batch.items) for batch in model.items.batches if batch.name == "2pl")
+    sizes = np.bincount(model.design.unit[mode.integrator.patterns.cell])
+    shape, score, variance = 0.0, np.zeros(count), np.zeros((count, count))
+    for size, products in zip(sizes, reduce(np.add, map(_products, _in_pieces(mode))), strict=True):
+        fitted = np.linalg.solve(products[:known, :known] + np.eye(known), products[:known, known:])
+        left = products[known:, known:] - products[known:, :known] @ fitted
+        squares = (left - fitted.T @ fitted)[:-1, :-1]  # Without the ridge's own part.
+        gradient, information = left[-1, :-1], squares / max(1 - known / size, 0.2)
+        score, variance = score + gradient[:count], variance + information[:count, :count]
+        precision = information[count:, count:] + np.eye(len(gradient) - count)
+        shape += 0.5 * gradient[count:] @ np.linalg.solve(precision, gradient[count:])
+        shape -= 0.5 * np.linalg.slogdet(precision)[1]
+    return float(shape), score, variance
+
+
+def _products(mode: Mode) -> np.ndarray:
+    """Each unit's sums of products of the scores for the items, guessing and the shape, and 1."""
     model, patterns, grid = mode.model, mode.integrator.patterns, mode.integrator.grid
     assert grid is not None
     of_items = curvature(model, patterns, mode.cells, grid, with_scores=True, degree=0).scores
     assert of_items is not None
     design, (of_guessing, of_bumps) = model.equations.design, _added_scores(mode, grid)
-    count = of_guessing.shape[1]
-    shape, score, variance = 0.0, np.zeros(count), np.zeros((count, count))
-    for member in design.membership:
-        own = np.flatnonzero(member[patterns.cell])
-        root, x = np.sqrt(patterns.count[own])[:, None], design.within[patterns.cell[own]]
-        of_shape = (x[:, :, None] * of_bumps[own, None]).reshape(len(own), -1)
-        new, known = root * np.hstack([of_guessing[own], of_shape]), root * of_items[own]
-        new -= known @ np.linalg.solve(known.T @ known + np.eye(known.shape[1]), known.T @ new)
-        gradient = root[:, 0] @ new
-        information = new.T @ new / max(1 - known.shape[1] / len(own), 0.2)
-        score, variance = score + gradient[:count], variance + information[:count, :count]
-        precision = information[count:, count:] + np.eye(of_shape.shape[1])
-        shape += 0.5 * gradient[count:] @ np.linalg.solve(precision, gradient[count:])
-        shape -= 0.5 * np.linalg.slogdet(precision)[1]
-    return float(shape), score, variance
+    of_shape = (design.within[patterns.cell, :, None] * of_bumps[:, None]).reshape(
+        len(of_items), -1
+    )
+    scores = np.column_stack([of_items, of_guessing, of_shape, np.ones(len(of_items))])
+    scores *= np.sqrt(patterns.count)[:, None]
+    by_unit = (scores[member[patterns.cell] > 0] for member in design.membership)
+    return np.array([own.T @ own for own in by_unit])
 
 
 def _added_scores(mode: Mode, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
