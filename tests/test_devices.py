@@ -161,3 +161,21 @@ def test_persons_sharded_over_two_devices_give_the_same_chains():
     assert done.returncode == 0, done.stderr
     shares, difference = map(float, done.stdout.split())
     assert shares == 2 and difference < 0.01
+
+
+UNOPENABLE = """
+from jax.extend.backend import register_backend_factory
+from bayesdif.runtime import devices
+def refuse():
+    raise RuntimeError("The device is busy.")
+register_backend_factory("accelerator", refuse, priority=400, fail_quietly=False)
+print(devices.place("cpu"))
+"""
+
+
+def test_the_cpu_serves_beside_a_device_that_cannot_be_opened():
+    settings = {name: value for name, value in os.environ.items() if name != "JAX_PLATFORMS"}
+    done = subprocess.run(
+        [sys.executable, "-c", UNOPENABLE], env=settings, capture_output=True, text=True, timeout=60
+    )
+    assert done.stdout.strip() == "cpu", done.stderr

@@ -1,7 +1,7 @@
 """Where a fit runs: the CPU, or one or more GPUs."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -88,4 +88,7 @@ def place(device: str) -> Placement:
             # JAX reports no limit under its `platform` allocator.
             memory = (gpus[0].memory_stats() or {}).get("bytes_limit", 4 * 2**30)
             return Placement(gpus, side_by_side=True, memory=memory)
+    # JAX opens the CPU first and then every GPU. If one of those fails it raises, but only once.
+    with suppress(RuntimeError):
+        jax.local_devices(backend="cpu")
     return Placement(tuple(jax.local_devices(backend="cpu")[:1]))
