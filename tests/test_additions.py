@@ -84,6 +84,18 @@ def test_the_screen_is_the_same_in_pieces(monkeypatch):
     np.testing.assert_allclose(statistics(), whole, atol=1e-6)
 
 
+def test_a_hump_far_out_does_not_stay_in_place_of_the_floor():
+    generator, focal = np.random.default_rng(2), np.repeat([0, 1], 3000)
+    trait = stats.zscore(generator.lognormal(0, 0.4, 6000)) + focal
+    logits = 1.5 * (trait[:, None] - np.linspace(-1.5, 1.5, 10))
+    answers = np.digitize(logits + generator.logistic(size=logits.shape), [-1.4, 0, 1.4])
+    answers[generator.random(6000) < 0.2 - 0.1 * focal] = 0
+    mode = prepare(model_of(pd.DataFrame(answers).add_prefix("I").assign(group=focal)))[0]
+    latent = mode.model.equations.standardize(mode.position).latent
+    assert mode.model.additions == ("shape", "floor") and (latent.skewness > 0.7).all()
+    np.testing.assert_allclose(latent.off_scale[:, 0], [0.2, 0.1], atol=0.02)
+
+
 def test_a_floor_follows_the_keying():
     frame = departing("floor", categories=4, items=8)
     assert chosen(frame.assign(I3=3 - frame["I3"], I4=3 - frame["I4"])) == ("floor",)

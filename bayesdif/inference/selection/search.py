@@ -9,7 +9,7 @@ from bayesdif.inference.selection.guessed_items import log_prior_of_choice
 from bayesdif.inference.selection.refits import refitted
 from bayesdif.inference.selection.screen import worth_fitting
 from bayesdif.inference.survey.sandwich import design_effect
-from bayesdif.model.additions.options import ADDITIONS, in_order
+from bayesdif.model.additions.options import ADDITIONS, OFF_SCALE, in_order
 from bayesdif.model.additions.suitability import candidates
 from bayesdif.model.priors import WIDE_SHAPE, Priors
 
@@ -61,8 +61,14 @@ def _rival(start: Weighed, additions: tuple[str, ...]) -> Weighed:
     """A shape keeps its narrow prior, which samples faster, only if that is clearly the better."""
     model = start.mode.model
     found = weigh(*refitted(start.mode, start.sd, model.spec, additions))
+    new = set(additions) - set(model.additions)
+    if "shape" in additions and "shape" not in new and new & set(OFF_SCALE):
+        # A hump far out has stood in for these persons, and stays as a mode of its own.
+        normal = refitted(found.mode, found.sd, model.spec, in_order(*set(additions) - {"shape"}))
+        anew = weigh(*refitted(normal[0], normal[2], model.spec, additions))
+        return max(found, anew, key=_merit)
     by_default = all(getattr(model.spec.priors, n) == getattr(Priors(), n) for n in WIDE_SHAPE)
-    if "shape" not in set(additions) - set(model.additions) or not by_default:
+    if "shape" not in new or not by_default:
         return found
     if found.log_evidence < start.log_evidence:
         return found
