@@ -12,7 +12,8 @@ from scipy import special, stats
 
 import bayesdif as bd
 from bayesdif.inference.diagnostics import assess, rhat_and_ess
-from bayesdif.inference.split_hmc import indicators
+from bayesdif.inference.split_hmc import indicators, kernel
+from bayesdif.inference.split_hmc.target import Point, State
 from bayesdif.runtime import threads
 
 # NUTS needs minutes to cross a narrow spike, so two cases widen it.
@@ -106,7 +107,7 @@ def test_a_minority_of_one_way_dif_does_not_pull_the_linking():
     fit = bd.fit(bd.simulate(2500, 12, dif=[-0.8] * 4, sd=1.2, seed=12), group="group", seed=1)
     assert fit.dif()["flagged"].tolist() == [True] * 4 + [False] * 8
     assert fit.impact()["mean"][1] == pytest.approx(-0.5, abs=0.1)
-    assert "hangs" not in repr(fit)
+    assert (fit.draws["posterior"]["mean"].sel(group="G2") < -0.7).mean() < 0.06
 
 
 def test_the_same_seed_gives_the_same_draws_on_any_number_of_cores(
@@ -180,3 +181,15 @@ def test_the_progress_bar_shows_in_a_terminal_only(planted, capsys, monkeypatch)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     bd.fit(planted, group="group", seed=1)
     assert "draws per chain" in capsys.readouterr().err
+
+
+def test_a_path_that_diverged_is_refused_however_good_it_looks(double_precision):
+    def state(residual):
+        return State(None, Point(*np.zeros((4, 1)), np.array(residual), np.zeros(1)))
+
+    plan = kernel.Move._make([None] * len(kernel.Move._fields))._replace(
+        log_uniform=-np.ones((1, 1))
+    )
+    for old, new, kept in ((0.0, 50.0, 50), (0.0, 1e15, 0), (-np.inf, -1e6, -1e6)):
+        found, _ = kernel._accept_outer(None, plan, state(old), state(new), np.zeros(1))
+        assert found.point.residual == kept

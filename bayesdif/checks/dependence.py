@@ -200,6 +200,6 @@ def _clusters(similarity: np.ndarray) -> list[list[int]]:
         return []
     members = [[each] for each in range(count)]
     condensed = similarity[np.triu_indices(count, 1)]
-    for first, second, *_ in linkage(condensed.max() - condensed, "average").astype(int):
+    for first, second in linkage(condensed.max() - condensed, "average")[:, :2].astype(int):
         members.append(members[first] + members[second])
     return members[count:]

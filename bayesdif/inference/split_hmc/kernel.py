@@ -28,6 +28,7 @@ from bayesdif.model.arrays import Array
 from bayesdif.model.jax_arrays import each_of
 
 SWEEP, JUMP, RELABEL, SPIKE, STAY = range(5)
+_DIVERGED = 1e4
 
 
 class Move(NamedTuple):
@@ -155,6 +156,7 @@ def _accept_outer(
     target: Target, plan: Move, old: State, new: State, energy_lost: Array
 ) -> tuple[State, Array]:
     log_ratio = new.point.residual - old.point.residual + energy_lost.sum()
+    log_ratio = jnp.where(old.point.residual == -np.inf, log_ratio, _unless_diverged(log_ratio))
     return jax.lax.cond(
         plan.log_uniform[-1, 0] < log_ratio, lambda: new, lambda: old
     ), _probability(log_ratio)
@@ -198,6 +200,7 @@ def _accept_blocks(
     log_ratio = expansion.split(energy_lost)[1].sum(axis=1)
     log_ratio += membership @ (new.point.log_likelihood - old.point.log_likelihood)
     log_ratio -= expansion.by_block(new.point.position) - expansion.by_block(old.point.position)
+    log_ratio = _unless_diverged(log_ratio)
     accepted = plan.log_uniform[-1] < log_ratio
     indicator, spike, mixed = _mix_blocks(accepted, new.choice, old.choice)
     choice = target.choice(indicator, spike, mixed.blocks)
@@ -254,6 +257,11 @@ def _where(first_axis: Array, new: Any, old: Any) -> Any:
         return jnp.where(jnp.expand_dims(first_axis, range(1, a.ndim)), a, b)
 
     return jax.tree.map(pick, new, old)
+
+
+def _unless_diverged(log_ratio: Array) -> Array:
+    """Far out, rounding errors can make the likelihood look huge. The reverse move fails anyway."""
+    return jnp.where(log_ratio < _DIVERGED, log_ratio, -np.inf)
 
 
 def _probability(log_ratio: Array) -> Array:

@@ -15,6 +15,8 @@ from bayesdif.results.posterior import Posterior
 from bayesdif.results.tables.fit_tables import Tables
 from bayesdif.results.tables.one_trait import item_bounds
 
+_CHAINS_APART = 1.5
+
 
 class Findings(NamedTuple):
     """A posterior with its main tables. Those that its model does not have are None."""
@@ -36,6 +38,9 @@ class Findings(NamedTuple):
         posterior, model = tables.posterior, tables.model
         bound = item_bounds(model)[0]
         effect, size = (posterior.of_contrasts(name) / bound for name in ("effect", "size"))
+        # The mean of chains that lie apart fits nothing.
+        agree = posterior.convergence.rhat < _CHAINS_APART
+        sets = dependent_sets(model, posterior.positions) if agree else []
         return cls(
             posterior=posterior,
             dif=tables.dif(),
@@ -46,7 +51,7 @@ class Findings(NamedTuple):
             explained=tables.explained() if model.factors.has_target else None,
             loadings=tables.loadings() if model.factors.searched else None,
             hangs_on_linking=hangs_on_linking(effect, size, posterior.contrasts.given),
-            misfits=misfits(model, dependent_sets(model, posterior.positions), tables.bends),
+            misfits=misfits(model, sets, tables.bends),
         )
 
     @property
