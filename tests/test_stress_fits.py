@@ -34,7 +34,9 @@ def test_a_guttman_scale_is_not_held_back_by_the_prior():
     frame, options = draw(1, sizes=(1500, 1000), slope=25, mean=-0.5, items=10)
     fit = bd.fit(frame, **options, seed=1)
     assert not fit.dif()["flagged"].any() and "Guttman" in repr(fit.audit)
-    assert fit.draws["posterior"]["slope"].median() == pytest.approx(25, rel=0.2)
+    # The responses bound such slopes from below, and hardly from above.
+    slopes = fit.parameters().query("parameter == 'slope'")
+    assert slopes["estimate"].median() > 20 and (slopes["estimate_low"] < 25).mean() > 0.75
     assert fit.priors.slope.sd > 10
 
 

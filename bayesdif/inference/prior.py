@@ -120,7 +120,7 @@ def draw_centres_and_variances(
     """Their sites, given positions (..., slot)."""
     deviations, sets = table.layout.split(position)[0] - prior.shared_mean, learned_sets(table)
     centres, variances = prior.hierarchy.draw(deviations, generator)
-    centres = centres + [prior.shared_mean[rows.slot[0]] for _, _, rows in sets]
+    centres = centres + np.array([prior.shared_mean[rows.slot[0]] for _, _, rows in sets])
     names, sites = np.array([name for name, _, _ in sets]), {}
     for name in dict.fromkeys(names.tolist()):
         sites[f"{name}_variance"] = variances[..., names == name]

@@ -16,7 +16,9 @@ _FAMILY_FIELDS: dict[str, Any] = {
 }
 _OfFamilies = create_model("_OfFamilies", __base__=Options, **_FAMILY_FIELDS)
 
-WIDE_SHAPE = dict.fromkeys(("trait_shape", "group_trait_shape"), Normal(mean=0, sd=2))
+WIDE_SHAPE: dict[str, Normal] = dict.fromkeys(
+    ("trait_shape", "group_trait_shape"), Normal(mean=0, sd=2)
+)
 """What a fit puts in place of those defaults, unless the trait is clearly close to normal."""
 
 

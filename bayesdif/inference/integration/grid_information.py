@@ -93,7 +93,8 @@ def _polynomial_weights(posterior: np.ndarray, nodes: np.ndarray, degree: int) -
     powers = np.array([each for each in powers if sum(each) <= degree])
     monomials = ((nodes / np.abs(nodes).max()) ** powers[..., None]).prod(axis=1)
     classes = posterior.shape[-1] - nodes.shape[1]
-    monomials = scipy.linalg.block_diag(monomials, np.eye(classes * (degree > 0), classes))
+    indicators = np.eye(classes * (degree > 0), classes)
+    monomials = np.asarray(scipy.linalg.block_diag(monomials, indicators))
     monomials[0] = 1
     products = (monomials[:, None] * monomials).reshape(-1, monomials.shape[1])
     gram = (posterior @ products.T).reshape(*posterior.shape[:2], len(monomials), -1)

@@ -143,7 +143,7 @@ def about_items(findings: Findings) -> Iterator[str]:
         f"({row['effect']:+z.2f}{', nonuniform' if row['kind'] == 'nonuniform' else ''})"
         for _, row in tested.loc[tested["flagged"]].sort_values("size", ascending=False).iterrows()
     ]
-    counts = findings.dif["verdict"].value_counts()
+    counts = findings.dif["verdict"].value_counts().to_dict()
     present = [name for name in reversed(VERDICTS) if counts[name]]
     flagged, others = (
         ", ".join(f"{counts[name]:,} {name}" for name in present if (name in FLAGGED) == wanted)

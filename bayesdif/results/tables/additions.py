@@ -30,7 +30,9 @@ def style_points(
 ) -> Variables:
     """(draw, contrast): what the focal side's response style adds to a bundle's expected sum."""
     _, styled, latent = both_sides(model, position, pairs)
-    style, over = model.equations.style(position, pairs.focal - pairs.baseline), latent.quadrature()
+    # The shared parameters have no style of their own, so the average group stands in.
+    others = model.design.origin if pairs.reference is None else pairs.baseline
+    style, over = model.equations.style(position, pairs.focal - others), latent.quadrature()
     first, second = (
         expected_scores(model.items, side, over.nodes)
         for side in (styled, styled - style * model.equations.gaps)
