@@ -54,7 +54,9 @@ def test_the_total_score_effect_on_verbal_aggression_hangs_on_the_anchor(aggress
 @pytest.mark.long
 def test_pair_contrasts_do_not_depend_on_the_linking():
     frame = bd.simulate(2500, 12, family="rasch", dif=[0.8] * 6, seed=2)
-    pairs = bd.fit(frame, group="group", family="rasch", seed=1).sensitivity().pairs
+    # Chains cross slowly between two linkings and a wide spike that holds all the items.
+    fit = bd.fit(frame, group="group", family="rasch", max_draws=20_000, seed=1)
+    pairs = fit.sensitivity().pairs
     truth = np.where((pairs["item"] <= "I06") & (pairs["other"] > "I06"), 0.8, 0)
     assert np.abs(pairs["contrast"] - truth).max() < 0.3
     assert (pairs["contrast_high"] - pairs["contrast_low"]).max() < 0.5
