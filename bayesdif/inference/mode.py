@@ -9,7 +9,7 @@ import numpy as np
 from bayesdif.inference.integration.choice import for_likelihood
 from bayesdif.inference.integration.integrator import Curvature, Integrator
 from bayesdif.inference.laplace import Expansion, expand, factorize
-from bayesdif.inference.newton import halve_step, shortened
+from bayesdif.inference.newton import Height, halve_step, shortened
 from bayesdif.inference.prior import Prior, read_prior
 from bayesdif.inference.start import rival_starts
 from bayesdif.model.build import Model
@@ -56,10 +56,6 @@ class Mode(NamedTuple):
         free = self.model.table.layout.split(self.position)
         normal = self.prior.with_sd(self.prior.slab if sd is None else sd)
         return self.log_likelihood() + normal.log_kernel(*free)
-
-
-class _Height(NamedTuple):
-    height: float
 
 
 def find_mode(model: Model) -> tuple[Mode, Expansion]:
@@ -135,8 +131,8 @@ def climb(
     `sd` is as in `Mode.log_posterior`, and `expansion` that at the start, if it is at hand.
     """
 
-    def evaluate(position: np.ndarray) -> _Height:
-        return _Height(mode._replace(position=position).log_posterior(sd))
+    def evaluate(position: np.ndarray) -> Height:
+        return Height(mode._replace(position=position).log_posterior(sd))
 
     heights, expansion = [mode.log_posterior(sd)], expansion or mode.expansion()
     normal = mode.prior.with_sd(mode.prior.slab if sd is None else sd)

@@ -7,7 +7,7 @@ scoring), and may be inverted in whatever way suits it.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -19,6 +19,12 @@ class Evaluation(Protocol):
     def height(self) -> float | np.ndarray:
         """(...,): what is maximized. NaN or minus infinity where the values are not admissible."""
         ...
+
+
+class Height(NamedTuple):
+    """An `Evaluation` with nothing more."""
+
+    height: float
 
 
 Point = TypeVar("Point", bound=Evaluation)

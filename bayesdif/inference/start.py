@@ -5,6 +5,7 @@ import numpy as np
 from bayesdif.model.build import Model
 from bayesdif.model.loadings import RoughFit, rough_fits
 from bayesdif.model.parameters.rows import NONE, where
+from bayesdif.model.parameters.table import ParameterTable
 from bayesdif.model.prior_forms import Normal
 
 
@@ -16,6 +17,15 @@ def rough_position(model: Model) -> np.ndarray:
 def rival_starts(model: Model) -> list[np.ndarray]:
     """Positions, the likeliest first. There are several only where the keying is in doubt."""
     return [_position(model, rough) for rough in rough_fits(model.responses, model.factors)]
+
+
+def prior_means(table: ParameterTable) -> np.ndarray:
+    """A position with each normal prior's mean, and 0 elsewhere."""
+    position = np.zeros(table.layout.size)
+    for rows in table.sites.values():
+        if isinstance(rows.prior[0], Normal):
+            position[rows.slot] = [prior.mean for prior in rows.prior]
+    return position
 
 
 def _position(model: Model, rough: RoughFit) -> np.ndarray:
@@ -36,10 +46,7 @@ def _position(model: Model, rough: RoughFit) -> np.ndarray:
             parameters[locations], parameters[shapes] = batch.family.start(proportions)
         # Routing gives hard items to able persons, so that all proportions look alike.
         parameters[batch.locations] -= np.vecdot(slope, rough.takers.T[batch.items])[:, None]
-    position = np.zeros(table.layout.size)
-    for rows in table.sites.values():
-        if isinstance(rows.prior[0], Normal):
-            position[rows.slot] = [prior.mean for prior in rows.prior]
+    position = prior_means(table)
     # Tied items start from their average.
     rows = table.select(column=NONE)
     rows = where(rows, (rows.place != NONE) & (rows.slot != NONE))

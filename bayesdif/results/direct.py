@@ -10,7 +10,6 @@ distribution of expectation propagation (Minka, 2001).
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,7 +17,7 @@ from bayesdif.effects.decisions import Direct
 from bayesdif.inference.integration.choice import for_likelihood
 from bayesdif.inference.integration.integrator import Integrator
 from bayesdif.inference.laplace import Expansion, expand
-from bayesdif.inference.newton import halve_step
+from bayesdif.inference.newton import Height, halve_step
 from bayesdif.inference.survey.clusters import needs_adjustment
 from bayesdif.model.build import Model
 from bayesdif.model.families import SHAPE_PARAMETERS
@@ -36,10 +35,6 @@ _MOST_STEPS, _LONGEST_STEP = 3, 1.5
 _MOST_DRAWS = 2000
 _MOST_LEVERAGE = 0.85
 _NUDGE = 1e-4
-
-
-class _Height(NamedTuple):
-    height: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,9 +146,9 @@ def _climbed(
         curvature = integrator.curvature(equations.cells(position))
         return _Quadratic(expand(equations, position, curvature), position, centre, ridge)
 
-    def evaluate(position: np.ndarray) -> _Height:
+    def evaluate(position: np.ndarray) -> Height:
         of_data = integrator.patterns.count @ integrator.log_likelihood(equations.cells(position))
-        return _Height(float(of_data - ridge @ (position - centre) ** 2 / 2))
+        return Height(float(of_data - ridge @ (position - centre) ** 2 / 2))
 
     quadratic = around(centre)
     for _ in range(_MOST_STEPS):

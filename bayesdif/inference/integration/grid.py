@@ -15,6 +15,7 @@ from bayesdif.inference.integration.integrator import (
     Integrator,
     PersonPosteriors,
     PointwiseJob,
+    nodes_at_shares,
 )
 from bayesdif.model import items
 from bayesdif.model.build import Model
@@ -70,15 +71,12 @@ class GridIntegrator(Integrator):
     def draw_z(self, cells: np.ndarray, generator: np.random.Generator) -> np.ndarray:
         """For one trait. A draw is spread evenly around its node, so it needs a finer grid."""
         of_person = self.patterns.of_person
-        order = np.argsort(of_person, kind="stable")
-        starts = np.searchsorted(of_person[order], np.arange(len(self.patterns.cell) + 1))
+        order, starts = self.patterns.persons_in_order()
         z = np.empty((len(of_person), 1))
         for own, (nodes,), weights in self.finer(6).posteriors(cells, generator):
             persons = order[starts[own[0]] : starts[own[-1] + 1]]
             row = of_person[persons] - own[0]
-            # One search serves all rows, since row r's distribution runs from r to r + 1.
-            node = np.searchsorted(np.cumsum(weights), row + generator.random(len(row)))
-            node = (node - row * len(nodes)).clip(0, len(nodes) - 1)
+            node = nodes_at_shares(weights, row, generator.random(len(row)))
             jitter = (generator.random(len(row)) - 0.5) * (nodes[1] - nodes[0])
             z[persons, 0] = nodes[node] + jitter
         return z

@@ -131,6 +131,13 @@ class Integrator(ABC):
         return {}
 
 
+def nodes_at_shares(weights: np.ndarray, row: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """(..., person): the nodes at which each person's `row` of (row, node) reaches the shares."""
+    # One search serves all rows, since row r's distribution runs from r to r + 1.
+    node = np.searchsorted(np.cumsum(weights), row + shares)
+    return (node - row * weights.shape[1]).clip(0, weights.shape[1] - 1)
+
+
 def positive(information: np.ndarray) -> np.ndarray:
     """Away from the mode some curvature is negative; its size is still the right scale."""
     values, vectors = np.linalg.eigh(information)

@@ -8,10 +8,10 @@ from bayesdif.inference.laplace import Expansion
 from bayesdif.inference.mode import Mode, climb
 from bayesdif.inference.prior import read_prior
 from bayesdif.inference.selection.guessed_items import unguessed_items
+from bayesdif.inference.start import prior_means
 from bayesdif.model.build import Model, build_model
 from bayesdif.model.likelihood.patterns import collapse
 from bayesdif.model.parameters.rows import NONE, where
-from bayesdif.model.prior_forms import Normal
 from bayesdif.model.spec import Spec
 
 _IDENTITY = ["role", "kind", "owner", "number", "trait", "other_trait", "feature", "column"]
@@ -38,10 +38,7 @@ def refitted(
 def _carried_over(mode: Mode, sd: np.ndarray, model: Model) -> tuple[Mode, np.ndarray]:
     """New parameters start at their priors' means."""
     prior, layout = read_prior(model.table), model.table.layout
-    position, sds = np.zeros((2, layout.size))
-    for rows in model.table.sites.values():
-        if isinstance(rows.prior[0], Normal):
-            position[rows.slot] = [each.mean for each in rows.prior]
+    position, sds = prior_means(model.table), np.zeros(layout.size)
     old_sds, old_slots = np.append(np.zeros(mode.model.table.layout.shared), sd), _slots(mode.model)
     for key, slot in _slots(model).items():
         if key in old_slots:

@@ -63,11 +63,10 @@ def _suggests_guessing(score: np.ndarray, information: np.ndarray, least_z: floa
 def _style_z(mode: Mode, expansion: Expansion) -> float:
     """How clearly the gaps of all items differ one way, in the column where they do so most."""
     table = mode.model.table
+    if (rows := table.sparse_sites.get("steps")) is None:
+        return 0.0
     factor = laplace.factorize(expansion, mode.prior.all_in_slab())
     means, variances = laplace.coefficient_moments(factor)
-    rows = table.sparse_sites.get("steps")
-    if rows is None:
-        return 0.0
     own = rows.slot - table.layout.shared
     weights = np.maximum(1 / variances[own] - mode.prior.slab.ravel()[own] ** -2, 0)
     sums, total = (np.bincount(rows.column, x) for x in (means[own] / variances[own], weights))

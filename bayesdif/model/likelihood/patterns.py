@@ -21,6 +21,11 @@ class Patterns:
     count: np.ndarray
     of_person: np.ndarray
 
+    def persons_in_order(self) -> tuple[np.ndarray, np.ndarray]:
+        """The persons sorted by pattern; and where each pattern's begin, and the last one's end."""
+        order = np.argsort(self.of_person, kind="stable")
+        return order, np.searchsorted(self.of_person[order], np.arange(len(self.cell) + 1))
+
     def tile(self, height: int) -> tuple[np.ndarray, np.ndarray]:
         """Runs of patterns from one cell: their positions and counts, (tile, height) each.
 

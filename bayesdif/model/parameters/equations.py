@@ -128,9 +128,7 @@ class Equations:
         return cast(Either, design @ self.layout.of_columns(coefficients))
 
     def style(self, position: np.ndarray, design: np.ndarray) -> np.ndarray:
-        """(..., row, 1): the response style in some rows of a design; 0 if the model has none."""
-        if not self.traits.has_style:
-            return np.zeros((*position.shape[:-1], len(design), 1))
+        """(..., row, 1): the response style in some rows of a design, for a model that has one."""
         return self.layout.part(self.summed(position, design), "group_style")
 
     def standardize(self, position: Array, design: Array | None = None) -> Standardized:

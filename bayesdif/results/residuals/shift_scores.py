@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesdif.inference.integration.choice import for_likelihood
+from bayesdif.inference.integration.integrator import nodes_at_shares
 from bayesdif.model.build import Model
 from bayesdif.model.families import continuous
 from bayesdif.model.items import ItemBatch
@@ -62,8 +63,7 @@ def shift_scores(model: Model, cells: np.ndarray) -> Iterator[ShiftScores]:
     off_scale = (
         generator.random(len(of_person)) < integrator.off_scale(cells).sum(axis=1)[of_person]
     )
-    order = np.argsort(of_person, kind="stable")
-    starts = np.searchsorted(of_person[order], np.arange(len(integrator.patterns.cell) + 1))
+    order, starts = integrator.patterns.persons_in_order()
     for own, nodes, weights in integrator.posteriors(cells, generator):
         places = np.arange(int(starts[own[0]]), int(starts[own[-1] + 1]))
         persons = order[places]
@@ -89,9 +89,7 @@ def shift_scores(model: Model, cells: np.ndarray) -> Iterator[ShiftScores]:
 def _systematic_sample(weights: np.ndarray, row: np.ndarray, offset: np.ndarray) -> np.ndarray:
     """(draw, person): nodes at evenly spaced quantiles of each person's row of `weights`."""
     shares = (np.arange(_NODES_PER_PERSON)[:, None] + offset) / _NODES_PER_PERSON
-    # One search serves all rows, since row r's distribution runs from r to r + 1.
-    node = np.searchsorted(np.cumsum(weights), row + shares.clip(1e-9, 1 - 1e-9))
-    return (node - row * weights.shape[1]).clip(0, weights.shape[1] - 1)
+    return nodes_at_shares(weights, row, shares.clip(1e-9, 1 - 1e-9))
 
 
 def _of_batch(
