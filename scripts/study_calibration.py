@@ -59,7 +59,7 @@ def ranks(case: str, sets: int, seed: int) -> tuple[pd.DataFrame, int]:
         truths = prior_draws(template.table, sets, seed)
     for k, truth in enumerate(truths):
         made = blocks.replicate(template.equations.standardize(truth), generator)
-        frame = as_frame(template, replace(template.responses, values=blocks.joined(made).T))
+        frame = as_frame(template, replace(template.responses, stored=blocks.joined(made).T))
         # Leaving out data sets for what they hold, and not for their truth, keeps ranks uniform.
         if (frame.nunique()[:-1] == design.get("categories", 2)).all():
             frames[k] = frame

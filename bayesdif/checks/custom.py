@@ -54,7 +54,7 @@ class OwnDiscrepancies:
     def _evaluate(self, values: np.ndarray) -> dict[str, pd.Series]:
         responses = self.model.responses
         masked = np.where(np.isnan(responses.values), np.nan, values.T)
-        frame = as_frame(self.model, replace(responses, values=masked))
+        frame = as_frame(self.model, replace(responses, stored=masked))
         return {name: _as_series(name, own(frame.copy())) for name, own in self.functions.items()}
 
 

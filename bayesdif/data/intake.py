@@ -67,7 +67,7 @@ def read_responses(data: Table, options: DataOptions) -> Responses:
         covariates.append(covariate)
         notes += merges
     responses = Responses(
-        values=np.array([scored[i].values for i in used]).T,
+        stored=np.array([scored[i].values for i in used]).T,
         items=tuple(items[i] for i in used),
         points=tuple(scored[i].points for i in used),
         lowest=tuple(scored[i].lowest for i in used),

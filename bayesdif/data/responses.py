@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,12 +13,38 @@ from bayesdif.data.covariates import Covariate
 from bayesdif.data.labels import Label, select
 
 
+class Answers(NamedTuple):
+    """Arrays of (response,), sorted by person and then by item."""
+
+    person: np.ndarray
+    item: np.ndarray
+    value: np.ndarray
+    """The category counted from 0, or the measurement. It is never NaN."""
+
+
+def listed(values: np.ndarray) -> Answers:
+    """From (person, item), with NaN where missing."""
+    given = ~np.isnan(values)
+    places = np.indices(values.shape, np.int32, sparse=True)
+    return Answers(*(np.broadcast_to(each, given.shape)[given] for each in (*places, values)))
+
+
+def runs(starts: np.ndarray, chosen: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
+    """Where a list is cut at `starts`, the entries of some runs: whose each is, and its position.
+
+    The owner is a position in `chosen`.
+    """
+    first, lengths = starts[:-1][chosen], starts[1:][chosen] - starts[:-1][chosen]
+    owner = np.repeat(np.arange(len(first), dtype=np.int32), lengths)
+    return owner, np.arange(len(owner)) + (first - np.cumsum(lengths) + lengths)[owner]
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Responses:
     """The persons and items that are analysed, and notes on what was done to get there."""
 
-    values: np.ndarray
-    """(person, item): the category counted from 0, or the measurement; NaN where missing."""
+    stored: np.ndarray | Answers
+    """Either `values` or `answers`. The other is made from it when it is first asked for."""
     items: tuple[Label, ...]
     points: tuple[tuple[float, ...], ...]
     """Per item, the score of each category. Empty for a continuous item."""
@@ -40,6 +67,34 @@ class Responses:
     set_aside_score: float = 0.0
     """What those items add to everyone's total."""
     notes: tuple[str, ...] = ()
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        """(person, item): the category counted from 0, or the measurement; NaN where missing.
+
+        An item bank's is too large to make, so a fit uses `answers` and `block`.
+        """
+        return self.block(slice(None)) if isinstance(self.stored, Answers) else self.stored
+
+    @cached_property
+    def answers(self) -> Answers:
+        """The responses that were given."""
+        return self.stored if isinstance(self.stored, Answers) else listed(self.stored)
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        """(person + 1,): where each person's `answers` start, and the last one's end."""
+        return np.searchsorted(self.answers.person, np.arange(len(self.group) + 1, dtype=np.int32))
+
+    def block(self, persons: np.ndarray | slice) -> np.ndarray:
+        """(person, item): the `values` of some persons, by position, mask or slice."""
+        if not isinstance(self.stored, Answers):
+            return self.stored[persons]
+        row, places = runs(self.starts, persons)
+        shape = len(self.group[persons]), len(self.items)
+        block = np.full(shape, np.nan, self.stored.value.dtype)
+        block[row, self.stored.item[places]] = self.stored.value[places]
+        return block
 
     @cached_property
     def sizes(self) -> np.ndarray:
@@ -102,13 +157,13 @@ class Responses:
             for name in ("items", "points", "lowest")
         }
         aside = (*self.set_aside, *itertools.compress(self.items, ~kept))
-        return replace(self, values=self.values[:, kept], set_aside=aside, **parts)
+        return replace(self, stored=self.values[:, kept], set_aside=aside, **parts)
 
     def of_persons(self, kept: np.ndarray) -> "Responses":
         """Some persons, by mask or position, for a method without covariates or clusters."""
         weights = None if self.weights is None else self.weights[kept]
-        own = {name: getattr(self, name)[kept] for name in ("values", "group", "rows")}
-        return replace(self, weights=weights, **own)
+        own = {name: getattr(self, name)[kept] for name in ("group", "rows")}
+        return replace(self, stored=self.block(kept), weights=weights, **own)
 
     def ungrouped(self) -> "Responses":
         return replace(self, group=np.zeros_like(self.group), groups=("all",), reference=0)

@@ -60,7 +60,7 @@ def rebuild(contents: Contents) -> Model:
         _decode_level(arrays[f"index_{i}"], *each) for i, each in enumerate(described["index"])
     ]
     responses = Responses(
-        values=arrays["values"],
+        stored=arrays["values"],
         index=pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else levels[0],
         covariates=tuple(
             Covariate(name, arrays[f"covariate_{i}"], tuple(names))

@@ -52,7 +52,7 @@ def from_parameters(
         )
     count = len(names)
     stand_in = Responses(
-        values=np.tile([[0.0], [1.0]], (2, count)),
+        stored=np.tile([[0.0], [1.0]], (2, count)),
         items=tuple(map(plain, names)),
         points=((0.0, 1.0),) * count,
         lowest=(0.0,) * count,
