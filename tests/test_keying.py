@@ -12,7 +12,7 @@ from bayesdif.data.keying.rivals import CLEAR, keyings
 from bayesdif.data.keying.trait_fit import TraitLikelihood
 from bayesdif.inference.mode import climb, find_mode
 from bayesdif.inference.prepare import prepare
-from bayesdif.inference.start import rival_starts
+from bayesdif.model.parameters.start import rival_starts
 
 DESIGNS = ["adaptive", "multistage", "discontinued", "booklets"]
 

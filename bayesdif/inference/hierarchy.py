@@ -25,10 +25,10 @@ class Hierarchy(NamedTuple):
     variance: np.ndarray
     """In the normal stand-in."""
 
-    def precision(self) -> np.ndarray:
-        """(shared, shared): the stand-in's. It is 0 outside the sets."""
+    def precision(self) -> tuple[Array, Array]:
+        """The stand-in's is a diagonal (shared,) less U'U, with U (set, shared)."""
         scaled = self.members / self.variance[:, None]
-        return np.diag(scaled.sum(axis=0)) - (scaled.T / self._weight) @ self.members
+        return scaled.sum(axis=0), self.members / (self.variance * self._weight)[:, None] ** 0.5
 
     def remainder(self, deviations: Array) -> Array:
         """The log of the t's ratio to the stand-in, up to a constant."""

@@ -19,14 +19,28 @@ class NormalPrior(NamedTuple):
     """A joint normal for the shared parameters, and independent ones for (row, coefficient)."""
 
     shared_mean: Array
-    shared_precision: Array
+    shared_diagonal: Array
+    pooling: Array
+    """(set, shared). The shared parameters' precision is the diagonal less pooling' pooling."""
     mean: Array
     sd: Array
 
+    @property
+    def shared_precision(self) -> Array:
+        diagonal = namespace(self.shared_diagonal).diag(self.shared_diagonal)
+        return diagonal - self.pooling.T @ self.pooling
+
     def log_kernel(self, shared: Array, coefficients: Array) -> float:
         """The log-density, without its constant."""
-        squares = (shared - self.shared_mean) @ self.shared_precision @ (shared - self.shared_mean)
+        deviations = shared - self.shared_mean
+        squares = self.shared_diagonal @ deviations**2 - ((self.pooling @ deviations) ** 2).sum()
         return -0.5 * float(squares + (((coefficients - self.mean) / self.sd) ** 2).sum())
+
+    def log_determinant(self) -> float:
+        """Of the whole precision."""
+        pooled = np.eye(len(self.pooling)) - (self.pooling / self.shared_diagonal) @ self.pooling.T
+        of_shared = np.log(self.shared_diagonal).sum() + np.linalg.slogdet(pooled)[1]
+        return float(of_shared - 2 * np.log(self.sd).sum())
 
 
 class Expansion(NamedTuple):
@@ -164,10 +178,11 @@ def reduce(expansion: Expansion, prior: NormalPrior, blocks: Conditional) -> Red
     coupling, n = blocks.coupling.reshape(-1, len(expansion.outer)), len(prior.shared_mean)
     precision = expansion.outer - inner(coupling, coupling)
     linear = expansion.outer_linear - blocks.shift.ravel() @ coupling
+    of_prior = prior.shared_precision
     shared = Conditional.of(
-        precision[:n, :n] + prior.shared_precision,
+        precision[:n, :n] + of_prior,
         precision[:n, n:],
-        linear[:n] + prior.shared_precision @ prior.shared_mean,
+        linear[:n] + of_prior @ prior.shared_mean,
     )
     left = precision[n:, n:] - inner(shared.coupling, shared.coupling)
     return Reduced(shared, left, linear[n:] - shared.shift @ shared.coupling)

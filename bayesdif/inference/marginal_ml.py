@@ -15,13 +15,13 @@ from bayesdif.inference.finite_differences import item_derivatives
 from bayesdif.inference.integration.grid_choice import choose_grid
 from bayesdif.inference.integration.grid_information import curvature
 from bayesdif.inference.newton import halve_step, shortened
-from bayesdif.inference.start import rough_position
 from bayesdif.model import items as item_tables
 from bayesdif.model.build import Model
 from bayesdif.model.families import SHAPE_PARAMETERS
 from bayesdif.model.items import rescale
 from bayesdif.model.likelihood.marginal import integrate
 from bayesdif.model.likelihood.patterns import ROWS_PER_STEP, collapse
+from bayesdif.model.parameters.start import rough_position
 
 MEAN, LOG_SD = -2, -1
 _MOST_STEPS = 100

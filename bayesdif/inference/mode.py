@@ -11,9 +11,9 @@ from bayesdif.inference.integration.integrator import Curvature, Integrator
 from bayesdif.inference.laplace import Expansion, expand, factorize
 from bayesdif.inference.newton import Height, halve_step, shortened
 from bayesdif.inference.prior import Prior, read_prior
-from bayesdif.inference.start import rival_starts
 from bayesdif.model.build import Model
 from bayesdif.model.parameters.rows import NONE, where
+from bayesdif.model.parameters.start import rival_starts
 
 _MOST_STEPS = 60
 _MOST_RESTARTS = 3

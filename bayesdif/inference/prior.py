@@ -48,8 +48,8 @@ class Prior(NamedTuple):
 
     shared_mean: np.ndarray
     """(shared,)."""
-    shared_precision: np.ndarray
-    """(shared, shared), with the `hierarchy`'s normal stand-in."""
+    shared_sd: np.ndarray
+    """(shared,). It does not apply to the members of the `hierarchy`."""
     hierarchy: Hierarchy
     sparse: np.ndarray
     """Which have a spike and slab. The others are normal, and keep the indicator 1."""
@@ -83,20 +83,24 @@ class Prior(NamedTuple):
         """For indicators (..., row, coefficient)."""
         xp = namespace(indicator, u, self.centre)
         sd = xp.where(indicator == 0, self.spike_sd(u), self.half_sd)
-        return NormalPrior(self.shared_mean, self.shared_precision, indicator * self.centre, sd)
+        return self._normal(indicator * self.centre, sd)
 
     def with_sd(self, sd: Array) -> NormalPrior:
         """A normal stand-in, in which the sparse differences have mean 0."""
-        return NormalPrior(self.shared_mean, self.shared_precision, ~self.sparse * self.centre, sd)
+        return self._normal(~self.sparse * self.centre, sd)
 
     def all_in_slab(self) -> NormalPrior:
         return self.with_sd(self.slab)
 
     def suited_to(self, shared: np.ndarray, variances: np.ndarray) -> "Prior":
         """With the stand-in that suits a posterior whose shared parameters have these moments."""
-        hierarchy = self.hierarchy.fitted(shared - self.shared_mean, variances)
-        precision = self.shared_precision - self.hierarchy.precision() + hierarchy.precision()
-        return self._replace(shared_precision=precision, hierarchy=hierarchy)
+        return self._replace(hierarchy=self.hierarchy.fitted(shared - self.shared_mean, variances))
+
+    def _normal(self, mean: Array, sd: Array) -> NormalPrior:
+        """With the `hierarchy`'s normal stand-in."""
+        diagonal, pooling = self.hierarchy.precision()
+        outside = (1 - self.hierarchy.members.sum(axis=0)) / self.shared_sd**2
+        return NormalPrior(self.shared_mean, diagonal + outside, pooling, mean, sd)
 
 
 def kinds(table: ParameterTable) -> list[str]:
@@ -160,8 +164,7 @@ def read_prior(table: ParameterTable) -> Prior:
     pool = kind.argmax(axis=1) + len(names) * np.arange(len(sparse))[:, None]
     return Prior(
         shared_mean=shared_mean,
-        shared_precision=np.diag(~hierarchy.members.any(axis=0) / shared_sd**2)
-        + hierarchy.precision(),
+        shared_sd=shared_sd,
         hierarchy=hierarchy,
         sparse=sparse,
         centre=centre,

@@ -44,7 +44,7 @@ def weigh(mode: Mode, expansion: Expansion, sd: np.ndarray) -> Weighed:
     factor = laplace.factorize(expansion, normal)
     # The mode is only near, so the quadratic supplies the rest of the way.
     height = mode.log_posterior(sd) + 0.5 * (factor.whiten(mode.position) ** 2).sum()
-    constant = 0.5 * np.linalg.slogdet(normal.shared_precision)[1] - np.log(sd).sum()
+    constant = 0.5 * normal.log_determinant()
     triangles = factor.upper, factor.shared.lower, factor.blocks.lower
     volume = -sum(np.log(np.diagonal(each, axis1=-2, axis2=-1)).sum() for each in triangles)
     return Weighed(mode, expansion, sd, float(height + constant + volume + log_prior))

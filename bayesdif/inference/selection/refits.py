@@ -8,10 +8,10 @@ from bayesdif.inference.laplace import Expansion
 from bayesdif.inference.mode import Mode, climb
 from bayesdif.inference.prior import read_prior
 from bayesdif.inference.selection.guessed_items import unguessed_items
-from bayesdif.inference.start import prior_means
 from bayesdif.model.build import Model, build_model
 from bayesdif.model.likelihood.patterns import collapse
 from bayesdif.model.parameters.rows import NONE, where
+from bayesdif.model.parameters.start import prior_means
 from bayesdif.model.spec import Spec
 
 _IDENTITY = ["role", "kind", "owner", "number", "trait", "other_trait", "feature", "column"]
