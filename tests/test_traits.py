@@ -233,5 +233,5 @@ def test_effects_over_several_traits_match_a_large_random_sample(traits):
     np.testing.assert_allclose(found.size, size, atol=0.04)
     assert np.median(np.abs(found.size / size - 1)) < 0.01
     np.testing.assert_allclose(found.points, gap.mean(axis=0), atol=0.004)
-    unsigned = total_effects(found.score_curve, np.ones(3 * traits, dtype=bool), latent)[1]
+    unsigned = total_effects(found.score_curve.sum(axis=-2), latent)[1]
     assert unsigned == pytest.approx(np.abs(gap.sum(axis=1)).mean(), rel=0.05)

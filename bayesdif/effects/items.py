@@ -14,12 +14,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from bayesdif.model.families import continuous
+from bayesdif.model.arrays import namespace, take
+from bayesdif.model.families import continuous, graded
 from bayesdif.model.items import ItemBatch, Items
 from bayesdif.model.latent import Latent, Quadrature
 from bayesdif.model.spec import Weighting
 
 _LEAST_WEIGHT = 1e-12
+_NO_DIFFERENCE = 1e-9
 
 
 class ItemEffects(NamedTuple):
@@ -52,15 +54,47 @@ class _Curves(NamedTuple):
     """(..., item, node): the score."""
 
 
+class Scoring(NamedTuple):
+    """A batch, and what turns its items' curves into points. Compiled code can take it."""
+
+    batch: ItemBatch
+    points: np.ndarray
+    """(item, category)."""
+    spread: np.ndarray
+    pooled_sd: np.ndarray
+    """(item, 1), as in `Items`."""
+
+    @classmethod
+    def of(cls, items: Items, batch: ItemBatch) -> "Scoring":
+        units = items.spread[batch.items, None], items.pooled_sd[batch.items, None]
+        return cls(batch, category_points(items, batch), *units)
+
+
+def scorings(items: Items) -> list[Scoring]:
+    return [Scoring.of(items, batch) for batch in items.batches]
+
+
 def item_effects(
     items: Items, focal: np.ndarray, baseline: np.ndarray, latent: Latent, weighting: Weighting
 ) -> ItemEffects:
     """From parameters (..., parameter), averaged over the focal side's `latent`."""
-    over = latent.quadrature()
-    first, second = (
-        [b.log_probabilities(side, over.nodes) for b in items.batches] for side in (focal, baseline)
-    )
-    return table_effects(items, first, second, over, weighting)
+    found = batch_effects(scorings(items), focal, baseline, latent.quadrature(), weighting)
+    return _in_item_order(items, found)
+
+
+def batch_effects(
+    batches: list[Scoring],
+    focal: np.ndarray,
+    baseline: np.ndarray,
+    over: Quadrature,
+    weighting: Weighting,
+) -> list[ItemEffects]:
+    """`item_effects` for each batch, in NumPy or JAX."""
+    found = []
+    for each in batches:
+        first, second = (_curves_at(each, side, over.nodes) for side in (focal, baseline))
+        found.append(_compared(each.batch, first, second, over, weighting))
+    return found
 
 
 def table_effects(
@@ -71,21 +105,30 @@ def table_effects(
     weighting: Weighting,
 ) -> ItemEffects:
     """From each batch's log-probabilities at the nodes."""
-    parts = []
-    for batch, *tables in zip(items.batches, focal, baseline, strict=True):
-        first, second = (_curves(items, batch, table) for table in tables)
-        difference = first.log_odds - second.log_odds
-        weights = _weights(difference, first.chance, second.chance, weighting)
-        total, signed, squared = _moments(difference, weights, over)
-        counted = slice(-1, None) if batch.family.slopes == "per step" else slice(None)
-        effect = signed[..., counted].sum(axis=-1) / total[..., counted].sum(axis=-1)
-        size = np.sqrt(squared.sum(axis=-1) / total.sum(axis=-1))
-        parts.append((effect, size, first.expected - second.expected))
-    effect, size, curves = zip(*parts, strict=True)
-    curve = items.in_item_order(curves, axis=-2)
-    return ItemEffects(
-        items.in_item_order(effect), items.in_item_order(size), over.mean(curve), curve
-    )
+    found = [
+        _compared(each.batch, _curves(each, first), _curves(each, second), over, weighting)
+        for each, first, second in zip(scorings(items), focal, baseline, strict=True)
+    ]
+    return _in_item_order(items, found)
+
+
+def _compared(
+    batch: ItemBatch, focal: _Curves, baseline: _Curves, over: Quadrature, weighting: Weighting
+) -> ItemEffects:
+    difference = focal.log_odds - baseline.log_odds
+    weights = _weights(difference, focal.chance, baseline.chance, weighting)
+    total, signed, squared = _moments(difference, weights, over)
+    counted = slice(-1, None) if batch.family.slopes == "per step" else slice(None)
+    effect = signed[..., counted].sum(axis=-1) / total[..., counted].sum(axis=-1)
+    size = (squared.sum(axis=-1) / total.sum(axis=-1)) ** 0.5
+    curve = focal.expected - baseline.expected
+    return ItemEffects(effect, size, over.mean(curve), curve)
+
+
+def _in_item_order(items: Items, batches: list[ItemEffects]) -> ItemEffects:
+    effect, size, points, curves = zip(*batches, strict=True)
+    in_order = items.in_item_order
+    return ItemEffects(in_order(effect), in_order(size), in_order(points), in_order(curves, -2))
 
 
 def step_effects(
@@ -108,7 +151,7 @@ def step_effects(
             share = np.exp(tables[0]) + np.exp(tables[1])
             weights = weights * (share[..., 1:, :] + share[..., :-1, :]) + _LEAST_WEIGHT
     else:
-        first, second = (_curves(items, batch, table) for table in tables)
+        first, second = (_curves(Scoring.of(items, batch), table) for table in tables)
         difference = first.log_odds - second.log_odds
         weights = _weights(difference, first.chance, second.chance, weighting)
     total, signed, squared = _moments(difference, weights, over)
@@ -126,11 +169,12 @@ def _weights(
 
     The focal p (1 - p) alone would give the least weight to the worst DIF, which empties a split.
     """
+    xp = namespace(difference)
     if weighting == "equal" or focal is None or baseline is None:
-        return np.ones_like(difference)
-    weights = np.multiply(focal, 1 - focal, out=np.empty_like(difference))
-    np.divide(focal - baseline, difference, out=weights, where=np.abs(difference) > 1e-6)
-    return np.maximum(weights, _LEAST_WEIGHT, out=weights)
+        return xp.ones_like(difference)
+    # The small terms give the limit p (1 - p) where the two sides are equal.
+    change = xp.abs(focal - baseline) + _NO_DIFFERENCE * focal * (1 - focal)
+    return change / (xp.abs(difference) + _NO_DIFFERENCE) + _LEAST_WEIGHT
 
 
 def _moments(
@@ -143,14 +187,13 @@ def _moments(
 
 def expected_scores(items: Items, parameters: np.ndarray, trait: np.ndarray) -> np.ndarray:
     """(..., item, node), in points. A continuous item's is its distance from its mean."""
-    tables = ((batch, batch.log_probabilities(parameters, trait)) for batch in items.batches)
-    return items.in_item_order([_curves(items, *each).expected for each in tables], axis=-2)
+    curves = [_curves_at(each, parameters, trait).expected for each in scorings(items)]
+    return items.in_item_order(curves, axis=-2)
 
 
 def log_odds(items: Items, parameters: np.ndarray, trait: np.ndarray) -> np.ndarray:
     """(..., item, node): the plain mean over an item's splits."""
-    tables = ((batch, batch.log_probabilities(parameters, trait)) for batch in items.batches)
-    means = [_curves(items, *each).log_odds.mean(axis=-2) for each in tables]
+    means = [_curves_at(each, parameters, trait).log_odds.mean(axis=-2) for each in scorings(items)]
     return items.in_item_order(means, axis=-2)
 
 
@@ -159,12 +202,30 @@ def category_points(items: Items, batch: ItemBatch) -> np.ndarray:
     return np.array([items.points[item] for item in batch.items])
 
 
-def _curves(items: Items, batch: ItemBatch, table: np.ndarray) -> _Curves:
+def _curves_at(scoring: Scoring, parameters: np.ndarray, trait: np.ndarray) -> _Curves:
+    batch, xp = scoring.batch, namespace(parameters)
+    is_graded = batch.family.log_probabilities is graded.log_probabilities
+    if not (is_graded and batch.link == "logit" and trait.ndim == min(batch.traits, 2)):
+        return _curves(scoring, batch.log_probabilities(parameters, trait))
+    # These items' log-odds are straight lines, which one product gives without the table.
+    intercepts = take(parameters, batch.locations) + graded.offsets(take(parameters, batch.shapes))
+    slopes = (take(parameters, own[:, None]) + 0 * intercepts for own in batch.slopes.T)
+    lines = xp.stack([intercepts, *slopes]).reshape(1 + batch.traits, -1)
+    odds = lines.T @ xp.vstack([xp.ones(trait.shape[-1]), trait])
+    odds = odds.reshape(*intercepts.shape, -1)
+    chance = 1 / (1 + xp.exp(xp.minimum(-odds, 700)))
+    gains = xp.diff(scoring.points, axis=-1)
+    expected = xp.einsum("...isn,is->...in", chance, gains) + scoring.points[:, :1]
+    return _Curves(odds, chance, expected)
+
+
+def _curves(scoring: Scoring, table: np.ndarray) -> _Curves:
+    batch, xp = scoring.batch, namespace(table)
     if batch.family.continuous:
-        mean = continuous.moments(table)[0] * items.spread[batch.items, None]
-        return _Curves((mean / items.pooled_sd[batch.items, None])[..., None, :], None, mean)
-    probability = np.exp(table)
-    expected = (category_points(items, batch)[:, None, :] @ probability)[..., 0, :]
+        mean = continuous.moments(table)[0] * scoring.spread
+        return _Curves((mean / scoring.pooled_sd)[..., None, :], None, mean)
+    probability = xp.exp(table)
+    expected = xp.einsum("...ikn,ik->...in", probability, scoring.points)
     if batch.categories == 2:
         return _Curves(table[..., 1:, :] - table[..., :1, :], probability[..., 1:, :], expected)
     inside = np.triu(np.ones((batch.categories - 1, batch.categories)), k=1)
@@ -172,4 +233,4 @@ def _curves(items: Items, batch: ItemBatch, table: np.ndarray) -> _Curves:
         inside = np.eye(batch.categories)
     chance = inside @ probability
     odds = (chance + 1e-300) / ((1 - inside) @ probability + 1e-300)
-    return _Curves(np.log(odds), chance, expected)
+    return _Curves(xp.log(odds), chance, expected)

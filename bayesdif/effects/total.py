@@ -28,14 +28,11 @@ def _interpolation() -> np.ndarray:
 _TO_FINE = _interpolation()
 
 
-def total_effects(
-    score_curve: np.ndarray, bundle: np.ndarray, latent: Latent
-) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and the mean absolute difference in the bundle's expected sum, in points.
+def total_effects(curve: np.ndarray, latent: Latent) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the mean absolute difference in a bundle's expected sum, in points.
 
-    `score_curve` is (..., item, node), and `bundle` an (item,) mask.
+    `curve` (..., node) is the sum of its items' `score_curve`.
     """
-    curve = score_curve[..., bundle, :].sum(axis=-2)
     over = latent.quadrature()
     if latent.traits > 1:
         return over.mean(curve), over.mean(np.abs(curve))

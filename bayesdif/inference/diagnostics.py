@@ -5,15 +5,17 @@ thousands of them several times in a fit.
 """
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple, cast
 
 import numpy as np
+import scipy.fft
 from scipy.special import ndtri
 
-from bayesdif.runtime.threads import in_threads
+from bayesdif.model.arrays import Array, Either, namespace, running_minimum, twice_the_ranks
+from bayesdif.runtime import offload
 
 RHAT_BOUND = 1.01
-_AT_ONCE = 64
 
 
 class Convergence(NamedTuple):
@@ -39,12 +41,7 @@ def assess(
         found = assess({name: flat[name][..., own] for name, own in suspects.items()}, min_ess, {})
         if not found[0].converged:
             return found[0], dict(suspects)
-    jobs = [(name, i) for name in flat for i in range(0, flat[name].shape[-1], _AT_ONCE)]
-    parts = in_threads(lambda job: _judged(flat[job[0]][..., job[1] : job[1] + _AT_ONCE]), jobs)
-    judged = {
-        name: np.hstack([part for job, part in zip(jobs, parts, strict=True) if job[0] == name])
-        for name in dict(jobs)
-    }
+    judged = {name: _judged(columns) for name, columns in flat.items() if columns.size}
     rhat, worst = max((own[0].max(), name) for name, own in judged.items())
     ess = min(own[1].min() for own in judged.values())
     converged = bool(0 < rhat < RHAT_BOUND and ess >= min_ess)
@@ -56,62 +53,65 @@ def assess(
 def _judged(columns: np.ndarray) -> np.ndarray:
     """(chain, draw, quantity) to R-hat and ESS, (2, quantity)."""
     found = np.tile([[-np.inf], [np.inf]], columns.shape[-1])
-    finite = np.isfinite(columns).all(axis=(0, 1))
-    found[:, ~finite & ~np.isnan(columns).all(axis=(0, 1))] = [[np.inf], [0]]
-    varying = np.flatnonzero(finite)[np.ptp(columns[..., finite], axis=(0, 1)) > 1e-10]
+    low, high = columns.min(axis=(0, 1)), columns.max(axis=(0, 1))
+    finite = np.isfinite(low) & np.isfinite(high)
+    if not finite.all():
+        found[:, ~finite & ~np.isnan(np.fmax.reduce(columns, axis=(0, 1)))] = [[np.inf], [0]]
+    varying = np.flatnonzero(finite)[high[finite] - low[finite] > 1e-10]
+
+    def some(rows: np.ndarray) -> list[np.ndarray]:
+        return [columns.transpose(2, 0, 1)[varying[rows]]]
+
     if varying.size:
-        found[:, varying] = rhat_and_ess(columns.transpose(2, 0, 1)[varying].copy())
+        found[:, varying] = offload.in_blocks(
+            rhat_and_ess, some, len(varying), columns[..., 0].size
+        )
     return found
 
 
-def rhat_and_ess(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def rhat_and_ess(draws: Either) -> tuple[Either, Either]:
     """(quantity, chain, draw) to two arrays of (quantity,)."""
-    half = draws.shape[-1] // 2
-    split = np.concatenate([draws[..., :half], draws[..., -half:]], axis=1)
-    bulk = _normal_scores(split)
-    folded = _normal_scores(np.abs(split - np.median(split, axis=(1, 2), keepdims=True)))
-    return np.maximum(_rhat(bulk), _rhat(folded)), _ess(bulk)
+    xp, half = namespace(draws), draws.shape[-1] // 2
+    split = xp.concatenate([draws[..., :half], draws[..., -half:]], axis=1)
+    flat = split.reshape(len(split), -1)
+    ordered, middle = xp.sort(flat, axis=1), flat.shape[1] // 2
+    median = ordered[:, middle - 1 : middle + 1].astype(float).mean(axis=1, keepdims=True)
+    bulk, folded = (
+        xp.take(_normal_scores(flat.shape[1]), twice_the_ranks(sizes)).reshape(split.shape)
+        for sizes in (flat - ordered[:, :1].astype(float), xp.abs(flat - median))
+    )
+    return xp.maximum(_rhat(bulk), _rhat(folded)), cast(Either, _ess(bulk))
 
 
-def _normal_scores(draws: np.ndarray) -> np.ndarray:
-    flat = draws.reshape(len(draws), -1)
-    size = flat.shape[1]
-    order = np.argsort(flat, axis=1)
-    ordered = np.take_along_axis(flat, order, axis=1)
-    # Rejected moves repeat a value, and ties share the mean of their ranks.
-    new = np.ones(flat.shape, dtype=bool)
-    new[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
-    starts = np.flatnonzero(new)
-    lengths = np.diff(starts, append=flat.size)
-    table = ndtri((np.arange(2 * size - 1) / 2 + 0.625) / (size + 0.25))
-    scores = np.empty_like(flat)
-    tied = np.repeat(table[2 * (starts % size) + lengths - 1], lengths)
-    np.put_along_axis(scores, order, tied.reshape(flat.shape), axis=1)
-    return scores.reshape(draws.shape)
+@lru_cache(4)
+def _normal_scores(count: int) -> np.ndarray:
+    """For the ranks 0, 1/2, 1, ... Rejected moves repeat a value, and ties share their ranks."""
+    return ndtri((np.arange(2 * count - 1) / 2 + 0.625) / (count + 0.25)).astype(np.float32)
 
 
-def _rhat(draws: np.ndarray) -> np.ndarray:
-    length = draws.shape[-1]
-    within = np.maximum(draws.var(axis=-1, ddof=1).mean(axis=-1), 1e-300)
-    return np.sqrt((length - 1) / length + draws.mean(axis=-1).var(axis=-1, ddof=1) / within)
+def _rhat(scores: Array) -> Array:
+    xp, length = namespace(scores), scores.shape[-1]
+    means = scores.mean(axis=-1)
+    centred = scores - means[..., None]
+    within = xp.maximum(xp.vecdot(centred, centred).mean(axis=-1) / (length - 1), 1e-30)
+    return xp.sqrt((length - 1) / length + means.var(axis=-1, ddof=1).astype(float) / within)
 
 
-def _ess(draws: np.ndarray) -> np.ndarray:
+def _ess(scores: Array) -> Array:
     """Geyer's initial monotone sequence estimator."""
-    _, chains, length = draws.shape
-    means = draws.mean(axis=-1, keepdims=True)
-    padded = min(k << (2 * length // k).bit_length() for k in (4, 5, 6))  # Quick for an FFT.
-    spectrum = np.fft.rfft(draws - means, padded)
+    xp, (_, chains, length) = namespace(scores), scores.shape
+    fft = scipy.fft if xp is np else xp.fft
+    means = scores.mean(axis=-1, keepdims=True)
+    padded = scipy.fft.next_fast_len(2 * length, real=True)
+    spectrum: Any = fft.rfft(scores - means, padded)
     power = (spectrum.real**2 + spectrum.imag**2).mean(axis=1)
-    covariance = np.fft.irfft(power, padded)[:, :length] / length
+    covariance = xp.asarray(fft.irfft(power, padded))[:, :length].astype(float) / length
     within = covariance[:, :1] * length / (length - 1)
     rho = 1 - (within - covariance) / (covariance[:, :1] + means.var(axis=1, ddof=1))
-    rho[:, 0] = 1
-    pairs = rho[:, : (length - 1) // 2 * 2].reshape(len(rho), -1, 2).sum(axis=-1)
-    pairs[:, -1] = 0
-    kept = np.logical_and.accumulate(pairs > 0, axis=1)
-    following = np.take_along_axis(rho, 2 * kept.sum(axis=1, keepdims=True), axis=1)[:, 0]
-    time = (
-        2 * (np.minimum.accumulate(pairs, axis=1) * kept).sum(axis=1) - 1 + np.maximum(following, 0)
-    )
-    return chains * length / np.maximum(time, 1 / np.log10(chains * length))
+    rho = xp.where(np.arange(length) == 0, 1, rho)
+    count = (length - 1) // 2
+    pairs = (rho[:, : 2 * count : 2] + rho[:, 1 : 2 * count : 2]) * (np.arange(count) < count - 1)
+    falling = xp.maximum(running_minimum(pairs), 0)
+    following = xp.take_along_axis(rho, 2 * (falling > 0).sum(axis=1, keepdims=True), axis=1)[:, 0]
+    time = 2 * falling.sum(axis=1) - 1 + xp.maximum(following, 0)
+    return chains * length / xp.maximum(time, 1 / np.log10(chains * length))

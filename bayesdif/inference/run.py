@@ -47,7 +47,8 @@ def sample(
     held: dict[tuple[str, str], np.ndarray] = {}
     suspects: dict[str, np.ndarray] = {}
     while True:
-        held = {key: _lengthened(array, planned * CHUNK) for key, array in held.items()}
+        for array in held.values():
+            _lengthen(array, planned * CHUNK)
         while done < planned:
             report("Sampling", done * CHUNK, planned * CHUNK)
             count = min(_CHUNKS_PER_ROUND, planned - done)
@@ -98,7 +99,10 @@ def _derived(
     return results | {("reported", name): values for name, values in derive(position).items()}
 
 
-def _lengthened(array: np.ndarray, draws: int) -> np.ndarray:
-    longer = np.empty((len(array), draws, *array.shape[2:]), array.dtype)
-    longer[:, : array.shape[1]] = array
-    return longer
+def _lengthen(array: np.ndarray, draws: int) -> None:
+    """In place, so that the draws are never held twice. No view of the array may be in use."""
+    chains, before, *further = array.shape
+    array.resize((chains, draws, *further), refcheck=False)
+    flat, old, new = array.ravel(), array[0, :before].size, array[0].size
+    for chain in range(chains - 1, 0, -1):
+        flat[chain * new : chain * new + old] = flat[chain * old : (chain + 1) * old]

@@ -65,6 +65,40 @@ def log_softmax(x: Array, axis: int) -> Array:
     return shifted - xp.log(xp.exp(shifted).sum(axis=axis, keepdims=True))
 
 
+def log_add_exp(x: Array, y: Array) -> Array:
+    """log(exp(x) + exp(y)), for finite values. NumPy's own takes one pair at a time."""
+    xp = namespace(x, y)
+    if xp is not np:
+        return xp.logaddexp(x, y)
+    return np.maximum(x, y) + np.log(1 + np.exp(-np.abs(x - y)))
+
+
+def running_minimum(rows: Array) -> Array:
+    """Along each row of a matrix."""
+    return (np.minimum.accumulate if namespace(rows) is np else _under_jax().cummin)(rows, axis=1)
+
+
+def twice_the_ranks(rows: Array) -> Array:
+    """Within each row of doubles that are not negative, from 0. Ties share their mean rank."""
+    if namespace(rows) is not np:
+        return (2 * _under_jax().rankdata(rows, axis=1) - 2).astype(int)
+    # Such doubles sort as their bits do. With each one's place in its last bits, a plain sort
+    # gives the order, several times faster than `argsort`.
+    length = rows.shape[1]
+    places = 2 ** length.bit_length() - 1
+    keys = np.ascontiguousarray(rows).view(np.int64) & ~places | np.arange(length)
+    keys.sort(axis=1)
+    new = np.ones(keys.shape, dtype=bool)
+    new[:, 1:] = (keys[:, 1:] ^ keys[:, :-1]) > places
+    starts, offsets = np.flatnonzero(new), np.arange(0, keys.size, length)[:, None]
+    ends = np.append(starts[1:], keys.size)
+    ranks = np.empty(keys.size, dtype=int)
+    ranks[(keys & places) + offsets] = np.repeat(starts + ends - 1, ends - starts).reshape(
+        new.shape
+    )
+    return ranks.reshape(new.shape) - 2 * offsets
+
+
 def inner(left: Array, right: Array) -> Array:
     """left' right, for matrices or stacks of them."""
     return (left.mT if namespace(left) is np else _under_jax().transposed(left)) @ right

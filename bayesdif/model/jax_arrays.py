@@ -8,8 +8,15 @@ import jax
 import jax.scipy.linalg
 import numpy as np
 from jax import Array
+from jax.lax import cummin as cummin
 from jax.scipy.special import gammaln as gammaln
 from jax.scipy.special import log_ndtr as log_ndtr
+
+
+def rankdata(values: Array, axis: int) -> Array:
+    from jax.scipy import stats  # Slow to import.
+
+    return stats.rankdata(values, axis=axis)
 
 
 def full_precision() -> Any:

@@ -102,10 +102,9 @@ class Quadrature(NamedTuple):
 
     def mean(self, values: np.ndarray) -> np.ndarray:
         """(..., node) to (...). Any axes of the weights are the first axes of the values."""
-        if self.weights.ndim == 1:
-            return values @ self.weights
-        further = tuple(range(self.weights.ndim - 1, values.ndim - 1))
-        return np.vecdot(values, np.expand_dims(self.weights, further))
+        rows = values.reshape(*values.shape[: self.weights.ndim - 1], -1, values.shape[-1])
+        means = rows @ self.weights[..., None]
+        return means.reshape(means.shape[:-2] + values.shape[self.weights.ndim - 1 : -1])
 
 
 @dataclass(frozen=True, eq=False)

@@ -87,8 +87,11 @@ def both_sides(model: Model, position: np.ndarray, pairs: Contrasts) -> Sides:
 
     Both sides have the focal side's response style, which is no item's DIF.
     """
+    baselines = (
+        pairs.baseline[:1] if (pairs.baseline == pairs.baseline[:1]).all() else pairs.baseline
+    )
     focal, other = (
-        model.equations.standardize(position, rows) for rows in (pairs.focal, pairs.baseline)
+        model.equations.standardize(position, rows) for rows in (pairs.focal, baselines)
     )
     baseline = on_traits_of(focal, other, model.items.predictors)
     if "style" in model.additions:

@@ -49,11 +49,11 @@ class Posterior:
 
     def pooled(self, name: str) -> np.ndarray:
         """A reported quantity with its chains end to end: (draw, profile, ...)."""
-        return _pooled(self.reported[name])
+        return _pooled(self.reported[name]).astype(float, copy=False)
 
     def of_contrasts(self, name: str) -> np.ndarray:
         """The same, without the reference: (draw, contrast, ...)."""
-        return self.pooled(name)[:, self.contrasts.profiles]
+        return _pooled(self.reported[name])[:, self.contrasts.profiles].astype(float, copy=False)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -13,6 +13,7 @@ from bayesdif.errors import DataError
 from bayesdif.model.likelihood.packed import Capacity, Observed, PackedResponses
 from bayesdif.model.likelihood.quadrature import Grid
 from bayesdif.model.parameters.equations import Equations, register_with_jax
+from bayesdif.runtime import offload
 from bayesdif.runtime.threads import also_in_threads, without_blas_threads
 
 _PERSONS_PER_DEVICE = 50_000
@@ -63,7 +64,11 @@ class Placement(NamedTuple):
 
     @contextmanager
     def _jax_settings(self) -> Iterator[None]:
-        with jax.enable_x64(True), jax.default_device(self.devices[0]):
+        with (
+            jax.enable_x64(True),
+            jax.default_device(self.devices[0]),
+            offload.to_default_device(self.side_by_side),
+        ):
             yield
 
     def _sharding(self, *axes: str | None) -> NamedSharding | None:

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit
 
-from bayesdif.model.arrays import Array, log_sigmoids, namespace
+from bayesdif.model.arrays import Array, log_add_exp, log_sigmoids, namespace
 from bayesdif.model.families.base import Difference, Family, Link, Reported, ShapeParameter
 from bayesdif.model.prior_forms import Normal, Sparse
 
@@ -34,9 +34,9 @@ def log_probabilities(predictor: Array, shapes: Array, link: Link) -> Array:
     knows, fails = link.log_tails(predictor)
     if shapes.shape[-1] == 2:
         careful, slips = log_sigmoids(shapes[..., 1:, None])
-        knows, fails = knows + careful, xp.logaddexp(fails, knows + slips)
+        knows, fails = knows + careful, log_add_exp(fails, knows + slips)
     guess, no_guess = log_sigmoids(shapes[..., :1, None])
-    right = xp.logaddexp(guess, no_guess + knows)
+    right = log_add_exp(guess, no_guess + knows)
     return xp.concatenate([no_guess + fails, right], axis=-2)
 
 
