@@ -9,8 +9,8 @@ from scipy import stats
 import bayesdif as bd
 from bayesdif.effects.items import item_effects, table_effects
 from bayesdif.inference import diagnostics, run
-from bayesdif.inference.start import rival_starts
 from bayesdif.model.arrays import twice_the_ranks
+from bayesdif.model.parameters.start import rival_starts
 from bayesdif.results import reported as reporting
 from bayesdif.results.contrasts import both_sides, contrasts
 from bayesdif.runtime import devices, offload
