@@ -25,7 +25,9 @@ def by_pattern(
         of_person = integrator.patterns.of_person
         # A continuous item's density is that of its own units, not of the standardized ones.
         units = np.zeros(len(integrator.patterns.cell))
-        units[of_person] = ~np.isnan(model.responses.values) @ np.log(model.items.spread)
+        for item in np.flatnonzero(model.items.is_continuous):
+            answered = np.unique(of_person[model.responses.column(item).persons])
+            units[answered] += np.log(model.items.spread[item])
 
         def do(job: PointwiseJob) -> tuple[np.ndarray, np.ndarray]:
             own, values = job()

@@ -58,8 +58,9 @@ def _can_be_summed(model: Model, found: DependentSet) -> bool:
     family = FAMILIES[str(spec.family or "graded")]
     if family.binary or family.shared_shape or family.continuous:
         return False
-    given = ~np.isnan(model.responses.values[:, items])
-    complete = given.all(axis=1).sum() >= _FEWEST_COMPLETE * given.any(axis=1).sum()
+    first, second = (model.responses.column(i).persons for i in items)
+    both, either = np.intersect1d(first, second), np.union1d(first, second)
+    complete = len(both) >= _FEWEST_COMPLETE * len(either)
     return bool(complete) and sum(model.items.points[i][-1] for i in items) < limits.CATEGORIES
 
 

@@ -15,9 +15,9 @@ SMALL_GROUP = 50
 def observations(responses: Responses) -> Iterator[str]:
     """Sentences about thin spots in the data. None of them stops a fit."""
     items = responses.items
-    if absent := int(responses.values.size - responses.answered.sum()):
+    if absent := int(responses.possible - responses.answered.sum()):
         yield (
-            f"{counted(absent, 'response')} ({absent / responses.values.size:.1%}) missing; "
+            f"{counted(absent, 'response')} ({absent / responses.possible:.1%}) missing; "
             "they are skipped, not scored as wrong."
         )
     gapped = [
@@ -37,24 +37,17 @@ def observations(responses: Responses) -> Iterator[str]:
 
 
 def _group_by_group(responses: Responses) -> Iterator[str]:
-    small, never, constant, unused = [], [], [], []
-    several = np.array([len(points) > 2 for points in responses.points])
-    for group, rows, answered in zip(
-        responses.groups, responses.members, responses.answered, strict=True
-    ):
-        if len(rows) < SMALL_GROUP:
-            small.append(f"{group} ({counted(len(rows), 'person')})")
-        own = responses.values.T.take(rows, axis=1)
-        distinct = 1 + (np.fmax.reduce(own, axis=1) > np.fmin.reduce(own, axis=1))
-        ordered = np.sort(own[several], axis=1)
-        distinct[several] = np.count_nonzero(ordered[:, 1:] > ordered[:, :-1], axis=1) + 1
-        for i, item in enumerate(responses.items):
-            if not answered[i]:
-                never.append(f"{item} in {group}")
-            elif distinct[i] == 1:
-                constant.append(f"{item} in {group}")
-            elif distinct[i] < len(responses.points[i]):
-                unused.append(f"{item} in {group}")
+    small = [
+        f"{group} ({counted(size, 'person')})"
+        for group, size in zip(responses.groups, responses.sizes.tolist(), strict=True)
+        if size < SMALL_GROUP
+    ]
+    distinct = _distinct_values(responses)
+    categories = np.array([len(points) for points in responses.points])
+    never, constant, unused = (
+        [f"{responses.items[i]} in {responses.groups[g]}" for g, i in np.argwhere(mask).tolist()]
+        for mask in (distinct == 0, distinct == 1, (distinct > 1) & (distinct < categories))
+    )
     for found, sentence in (
         (small, "Small group: {}. Expect wide intervals and inconclusive verdicts."),
         (never, "Not given: {}."),
@@ -63,6 +56,20 @@ def _group_by_group(responses: Responses) -> Iterator[str]:
     ):
         if found:
             yield sentence.format(listing(found))
+
+
+def _distinct_values(responses: Responses) -> np.ndarray:
+    """(group, item): how many occur."""
+    groups, counts = len(responses.groups), []
+    for (persons, values), points in zip(responses.columns(), responses.points, strict=True):
+        group, width = responses.group[persons], len(points) or 2
+        if not points:  # All that matters is whether any differs from one of its group's.
+            example = np.zeros(groups, values.dtype)
+            example[group] = values
+            values = values != example[group]
+        chosen = np.bincount(group * width + values.astype(int), minlength=groups * width)
+        counts.append(np.count_nonzero(chosen.reshape(groups, width), axis=1))
+    return np.column_stack(counts)
 
 
 def require_anchors(responses: Responses, anchors: np.ndarray) -> None:

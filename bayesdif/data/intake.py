@@ -1,6 +1,5 @@
 """From a user's frame or file to `Responses`."""
 
-import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,20 +11,27 @@ from bayesdif.data.labels import Label
 from bayesdif.data.layout import Table
 from bayesdif.data.numbers import measurements
 from bayesdif.data.options import DataOptions
-from bayesdif.data.responses import Responses
+from bayesdif.data.responses import Column, Responses, gathered
 from bayesdif.data.testlets import sum_testlets
 from bayesdif.errors import DataError, counted, listing
 
 
 def read_responses(data: Table, options: DataOptions) -> Responses:
     """Validate, score and audit a table. Raises `DataError` for what cannot be used."""
-    table = layout.split(data, options)
+    responses = _scored(layout.split(data, options), options)
+    audit.require_linked(responses.groups, responses.answered > 0, "item")
+    # In place, since a copy would have to find the keying and the counts again.
+    object.__setattr__(responses, "notes", (*responses.notes, *audit.observations(responses)))
+    return responses
+
+
+def _scored(table: layout.Split, options: DataOptions) -> Responses:
     codings, notes = coding.of_items(table, options)
     notes = [*table.notes, *notes]
     background = {name: coding.of_background(table, options, name) for name in table.background}
-    cells = scoring.columns(table.answers)
+    cells = table.columns
 
-    group, groups, reference = np.zeros(len(table.answers), dtype=int), ["all"], options.reference
+    group, groups, reference = np.zeros(len(table.rows), dtype=int), ["all"], options.reference
     if options.group is not None:
         group, groups, merges = labels.factorize(*background[options.group])
         notes += [f"Read the group labels {merge}." for merge in merges]
@@ -43,7 +49,7 @@ def read_responses(data: Table, options: DataOptions) -> Responses:
             notes.append(f"Left out {counted(zero, 'row')} with weight 0.")
         keep, weights = keep[weights > 0], weights[weights > 0]
     if len(keep) < len(group):
-        cells = [column[keep] for column in cells]
+        cells = _of_rows(cells, keep, len(group))
     group, groups = _occupied_groups(group[keep], groups, options, notes)
 
     continuous = options.is_continuous([*table.items, *options.testlets])
@@ -66,8 +72,8 @@ def read_responses(data: Table, options: DataOptions) -> Responses:
         covariate, merges = read_covariate(*kept(name), name, name in categorical)
         covariates.append(covariate)
         notes += merges
-    responses = Responses(
-        stored=np.array([scored[i].values for i in used]).T,
+    return Responses(
+        stored=gathered([Column(scored[i].persons, scored[i].values) for i in used], len(keep)),
         items=tuple(items[i] for i in used),
         points=tuple(scored[i].points for i in used),
         lowest=tuple(scored[i].lowest for i in used),
@@ -75,7 +81,7 @@ def read_responses(data: Table, options: DataOptions) -> Responses:
         groups=tuple(groups),
         reference=_reference(group, groups, reference),
         rows=keep,
-        index=table.answers.index,
+        index=table.rows,
         covariates=tuple(covariates),
         weights=weights,
         clusters=_clusters(*kept(options.cluster)) if options.cluster else None,
@@ -83,9 +89,8 @@ def read_responses(data: Table, options: DataOptions) -> Responses:
         set_aside_score=sum(
             entry.lowest + entry.points[0] for entry in scored if len(entry.points) == 1
         ),
+        notes=tuple(notes),
     )
-    audit.require_linked(responses.groups, responses.answered > 0, "item")
-    return dataclasses.replace(responses, notes=(*notes, *audit.observations(responses)))
 
 
 def read_choices(data: Table, options: DataOptions) -> dict[Label, tuple[np.ndarray, list[Label]]]:
@@ -93,11 +98,27 @@ def read_choices(data: Table, options: DataOptions) -> dict[Label, tuple[np.ndar
     table = layout.split(data, options)
     choices = {}
     for i, own in enumerate(coding.of_items(table, options)[0]):
-        column = (
-            table.of_items[i]._replace(missing=()).labelled(table.answers.iloc[:, i], own.missing)
-        )
-        choices[table.items[i]] = labels.factorize(column, own.missing)[:2]
+        rows, cells = table.columns[i]
+        column = pd.Series(cells, dtype=cells.dtype)
+        column = table.of_items[i]._replace(missing=()).labelled(column, own.missing)
+        codes, names, _ = labels.factorize(column, own.missing)
+        choice = np.full(len(table.rows), -1)
+        choice[rows] = codes
+        choices[table.items[i]] = choice, names
     return choices
+
+
+def _of_rows(columns: list[Column], keep: np.ndarray, rows: int) -> list[Column]:
+    """With only some of the rows, which are numbered anew."""
+    everyone, position, kept = np.arange(len(keep)), np.full(rows, -1), []
+    position[keep] = everyone
+    for persons, cells in columns:
+        if len(persons) == rows:
+            kept.append(Column(everyone, cells[keep]))
+        else:
+            stays = position[persons] >= 0
+            kept.append(Column(position[persons[stays]], cells[stays]))
+    return kept
 
 
 def _rows_to_keep(

@@ -41,6 +41,16 @@ def key(value: Any) -> str:
     return whole[1] if whole else _FULL_STOP.sub("", text)
 
 
+def is_plain(dtype: Any) -> bool:
+    """Whether a NumPy array holds such a column's values as they are."""
+    return isinstance(dtype, np.dtype) and dtype.kind in "biufO"
+
+
+def cells_of(column: pd.Series) -> Any:
+    """A column's values: a NumPy array, or one of pandas."""
+    return column.to_numpy() if is_plain(column.dtype) else column.array
+
+
 def distinct(column: Any, sort: bool = False) -> tuple[np.ndarray, Any]:
     """Each cell's position among the values that occur, -1 if it is empty, and those values."""
     if isinstance(column, pd.Series) and column.dtype == object:
@@ -133,8 +143,9 @@ def per_name(option: Mapping[str, T] | T, among: Sequence[Any], what: str) -> li
     if not isinstance(option, Mapping):
         return [option] * len(among)
     values: list[T | None] = [None] * len(among)
+    exact = {str(other): [i] for i, other in enumerate(among)}
     for pattern, value in option.items():
-        for position in select([pattern], among, what):
+        for position in exact.get(str(pattern)) or select([pattern], among, what):
             values[position] = value
     return values
 

@@ -2,9 +2,12 @@
 
 import os
 import re
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from bayesdif.data import labels, limits, long
@@ -12,16 +15,21 @@ from bayesdif.data.labels import Label
 from bayesdif.data.options import DataOptions
 from bayesdif.data.readers import declared, files
 from bayesdif.data.readers.declared import NOTHING, Declared
+from bayesdif.data.responses import Column
 from bayesdif.errors import DataError, listing
 
 Table = pd.DataFrame | str | os.PathLike[str]
+
+_CELLS_AT_ONCE = 1_000_000
 
 
 class Split(NamedTuple):
     """A table with a row per person."""
 
-    answers: pd.DataFrame
-    """A column per item, under the input's index."""
+    rows: pd.Index
+    """The input's row labels, or the persons of a long table."""
+    columns: list[Column]
+    """Each item's cells. Empty ones may be left out."""
     items: list[Label]
     background: dict[str, pd.Series]
     """By the name that the options use."""
@@ -54,21 +62,41 @@ def split(data: Table, options: DataOptions) -> Split:
     found = {name: frame.iloc[:, i].rename(name) for name, i in taken.items()}
     if options.item and options.response:
         found[options.item] = of_named[options.item].labelled(found[options.item])
-        answers, background, notes = long.widen(found, options)
-        items = [labels.plain(name) for name in answers.columns]
+        named_items, index, background, notes = long.by_item(found, options)
+        items, answers = list(map(labels.plain, named_items)), list(named_items.values())
         of_items = [of_named[options.response]] * len(items)
         in_order = items == sorted(items, key=_natural)
     else:
         limits.require_at_most(limits.PERSONS, len(frame), "rows", "Take a sample of the persons.")
         chosen, notes = _item_columns(columns, taken, options)
-        answers, items = frame.take(chosen, axis=1), [columns[i] for i in chosen]
+        answers, items = list(_wide_columns(frame, chosen)), [columns[i] for i in chosen]
+        index = frame.index
         if options.person is not None:
-            answers = answers.set_axis(pd.Index(frame.iloc[:, taken[options.person]]))
+            index = pd.Index(frame.iloc[:, taken[options.person]])
         background = {name: found[name] for name in options.roles}
         of_items = [said.get(item, NOTHING) for item in items]
         in_order = chosen == sorted(chosen)
     listed = len(options.items or ()) == len(items)
-    return Split(answers, items, background, of_items, of_named, in_order or listed, notes)
+    return Split(index, answers, items, background, of_items, of_named, in_order or listed, notes)
+
+
+def _wide_columns(frame: pd.DataFrame, chosen: list[int]) -> Iterator[Column]:
+    """A few at a time, so that a table that is mostly empty is never copied whole."""
+    everyone, step = np.arange(len(frame)), 1 + _CELLS_AT_ONCE // max(len(frame), 1)
+    for first in range(0, len(chosen), step):
+        part = frame.take(chosen[first : first + step], axis=1)
+        kinds = set(part.dtypes.tolist())
+        # Columns of one NumPy type come together, sparing a Series for each.
+        if len(kinds) == 1 and labels.is_plain(kinds.pop()):
+            each_item = np.ascontiguousarray(part.to_numpy().T)
+        else:
+            each_item = [labels.cells_of(column) for _, column in part.items()]
+        for cells in each_item:
+            filled = np.asarray(pd.notna(cells))
+            if 2 * np.count_nonzero(filled) < len(filled):
+                yield Column(everyone[filled], cells[filled])
+            else:
+                yield Column(everyone, cells)
 
 
 def _item_columns(
@@ -85,9 +113,10 @@ def _item_columns(
         limits.ITEMS, len(chosen), "items", "Check items=, or fit them in parts."
     )
     texts = [str(name) for name in names]
-    if twice := [texts[i] for i in chosen if texts.count(texts[i]) > 1]:
+    times = Counter(texts)
+    if twice := [texts[i] for i in chosen if times[texts[i]] > 1]:
         raise DataError(f"The column '{twice[0]}' occurs more than once. Give each its own name.")
-    globs = [pattern for pattern in wanted if pattern not in texts]
+    globs = [pattern for pattern in wanted if pattern not in times]
     near = {i for pattern in globs for i in labels.loosely_matching(pattern, names)} - set(chosen)
     notes = [f"Not taken as items, as the letter case differs: {listing(names[i] for i in near)}."]
     return [free[i] for i in chosen], notes if near else []

@@ -1,4 +1,4 @@
-"""A table with a row per response, as one with a row per person."""
+"""A table with a row per response, as the responses to each item."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,15 +7,16 @@ import numpy as np
 import pandas as pd
 
 from bayesdif.data import limits
-from bayesdif.data.labels import distinct, factorize, select
+from bayesdif.data.labels import Label, cells_of, distinct, factorize, select
 from bayesdif.data.options import DataOptions
+from bayesdif.data.responses import Column
 from bayesdif.errors import DataError, counted
 
 
-def widen(
+def by_item(
     columns: Mapping[Any, pd.Series], options: DataOptions
-) -> tuple[pd.DataFrame, dict[str, pd.Series], list[str]]:
-    """From the named columns: the items, the background, and notes. All in first-seen order."""
+) -> tuple[dict[Label, Column], pd.Index, dict[str, pd.Series], list[str]]:
+    """From the named columns: the items, persons and background, in first-seen order; and notes."""
     answers = columns[options.response]
     person, ids = distinct(columns[options.person])
     item, names, merges = factorize(columns[options.item])
@@ -34,23 +35,22 @@ def widen(
         order = order[select(options.wanted_items, [names[i] for i in order], "item")]
     limits.require_at_most(limits.ITEMS, len(order), "items", "Check item=, or fit them in parts.")
     limits.require_at_most(limits.PERSONS, len(ids), "persons", "Check person=, or take a sample.")
-    table = f"A table of {len(ids):,} persons by {len(order):,} items"
-    limits.require_memory(30 * len(ids) * len(order), table, "Take a sample of the persons.")
 
-    index = pd.Index(ids, name=options.person)
-    rows_of = pd.Series(item).groupby(item).indices
-    items = {}
+    rows = np.flatnonzero(placed)
+    rows = rows[np.argsort(item[rows] * len(ids) + person[rows], kind="stable")]
+    starts = np.searchsorted(item[rows], np.arange(len(names) + 1))
+    owners, cells, items = person[rows].astype(np.int32), cells_of(answers)[rows], {}
     for code in order:
-        rows = np.asarray(rows_of[code])
-        rows = rows[placed[rows]]
-        if (twice := pd.Index(person[rows]).duplicated()).any():
+        own = slice(starts[code], starts[code + 1])
+        if (twice := np.flatnonzero(np.diff(owners[own]) == 0)).size:
             raise DataError(
-                f"Person '{ids[person[rows][twice][0]]}' has several rows for item "
+                f"Person '{ids[owners[own][twice[0]]]}' has several rows for item "
                 f"'{names[code]}'. Keep one, and make IDs unique across groups."
             )
-        items[names[code]] = answers.iloc[rows].set_axis(person[rows]).reindex(range(len(ids)))
+        items[names[code]] = Column(owners[own], cells[own])
+    index = pd.Index(ids, name=options.person)
     background = {name: _per_person(columns[name], person, index) for name in options.roles}
-    return pd.DataFrame(items).set_axis(index), background, notes
+    return items, index, background, notes
 
 
 def _per_person(column: pd.Series, person: np.ndarray, ids: pd.Index) -> pd.Series:

@@ -1,16 +1,20 @@
 """Validated responses: what every analysis starts from."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from bayesdif.data import limits
 from bayesdif.data.covariates import Covariate
 from bayesdif.data.labels import Label, select
+
+_SPARSE = 1 / 3
+"""With a smaller share of the responses given, a list of them takes less memory than an array."""
 
 
 class Answers(NamedTuple):
@@ -20,6 +24,30 @@ class Answers(NamedTuple):
     item: np.ndarray
     value: np.ndarray
     """The category counted from 0, or the measurement. It is never NaN."""
+
+
+class Column(NamedTuple):
+    """One item's values, and whose they are, in the persons' order."""
+
+    persons: np.ndarray
+    values: Any
+    """A NumPy array or, before scoring, perhaps one of pandas."""
+
+
+def gathered(columns: Sequence[Column], persons: int) -> np.ndarray | Answers:
+    """For `Responses.stored`, in the form that takes less memory. A NaN is no response."""
+    given = sum(np.count_nonzero(~np.isnan(column.values)) for column in columns)
+    if given >= _SPARSE * persons * len(columns):
+        kind = np.result_type(*{column.values.dtype for column in columns})
+        values = np.full((len(columns), persons), np.nan, kind)
+        for row, column in zip(values, columns, strict=True):
+            row[column.persons if len(column.persons) < persons else ...] = column.values
+        return values.T
+    person, value = map(np.concatenate, zip(*columns, strict=True))
+    item = np.arange(len(columns), dtype=np.int32).repeat([len(each.persons) for each in columns])
+    order = np.argsort(person, kind="stable")
+    order = order[~np.isnan(value)[order]]
+    return Answers(person[order].astype(np.int32), item[order], value[order])
 
 
 def listed(values: np.ndarray) -> Answers:
@@ -72,9 +100,23 @@ class Responses:
     def values(self) -> np.ndarray:
         """(person, item): the category counted from 0, or the measurement; NaN where missing.
 
-        An item bank's is too large to make, so a fit uses `answers` and `block`.
+        An item bank's is too large to make, so a fit uses `answers`, `block` and `column`.
         """
-        return self.block(slice(None)) if isinstance(self.stored, Answers) else self.stored
+        if not isinstance(self.stored, Answers):
+            return self.stored
+        table = f"A table of {len(self.group):,} persons by {len(self.items):,} items"
+        limits.require_memory(30 * self.possible, table, "Take a sample of the persons.")
+        return np.asfortranarray(self.block(slice(None)))
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether so few responses were given that they are held as a list."""
+        return isinstance(self.stored, Answers)
+
+    @property
+    def possible(self) -> int:
+        """How many responses there would be if none were missing."""
+        return len(self.group) * len(self.items)
 
     @cached_property
     def answers(self) -> Answers:
@@ -95,6 +137,34 @@ class Responses:
         block = np.full(shape, np.nan, self.stored.value.dtype)
         block[row, self.stored.item[places]] = self.stored.value[places]
         return block
+
+    def column(self, item: int | np.integer) -> Column:
+        """The responses that were given to one item."""
+        if isinstance(self.stored, Answers):
+            order, starts = self._by_item
+            places = order[starts[item] : starts[item + 1]]
+            return Column(self.stored.person[places], self.stored.value[places])
+        values = self.stored[:, item]
+        persons = np.flatnonzero(~np.isnan(values))
+        return Column(persons, values[persons])
+
+    def columns(self) -> Iterator[Column]:
+        return map(self.column, range(len(self.items)))
+
+    @cached_property
+    def _by_item(self) -> tuple[np.ndarray, np.ndarray]:
+        """The positions of the `answers` sorted by item, and where each item's start."""
+        item = self.answers.item.astype(np.min_scalar_type(len(self.items)))  # For a radix sort.
+        counts = np.bincount(item, minlength=len(self.items))
+        return np.argsort(item, kind="stable").astype(np.int32), np.append(0, np.cumsum(counts))
+
+    def by_group(self, weights: np.ndarray) -> np.ndarray:
+        """(group, item): the sums of (person,) over those who answered."""
+        count = len(self.groups)
+        if not isinstance(self.stored, Answers) and not np.isnan(self.stored).any():
+            return np.bincount(self.group, weights, count)[:, None].repeat(len(self.items), axis=1)
+        sums = [np.bincount(self.group[own], weights[own], count) for own, _ in self.columns()]
+        return np.column_stack(sums)
 
     @cached_property
     def sizes(self) -> np.ndarray:
@@ -119,11 +189,7 @@ class Responses:
     @cached_property
     def answered(self) -> np.ndarray:
         """(group, item): responses given."""
-        if not (absent := np.isnan(self.values.T)).any():
-            return np.outer(self.sizes, np.ones(len(absent), dtype=int))
-        return np.array(
-            [len(rows) - absent.take(rows, axis=1).sum(axis=1) for rows in self.members]
-        )
+        return self.by_group(np.ones(len(self.group))).astype(int)
 
     @cached_property
     def frequency(self) -> np.ndarray:
@@ -144,6 +210,12 @@ class Responses:
                 scores[given, i] = np.take(points, scores[given, i].astype(int))
         return scores
 
+    def scored(self, item: int | np.integer) -> Column:
+        """The `column` in points or measurements."""
+        persons, values = self.column(item)
+        points = self.points[item]
+        return Column(persons, np.take(points, values.astype(int)) if points else values)
+
     def by_input_row(self, values: np.ndarray, columns: list[str]) -> pd.DataFrame:
         """(person, column) under the input's index, NaN in the rows that were left out."""
         whole = np.full((len(self.index), len(columns)), np.nan)
@@ -157,7 +229,11 @@ class Responses:
             for name in ("items", "points", "lowest")
         }
         aside = (*self.set_aside, *itertools.compress(self.items, ~kept))
-        return replace(self, stored=self.values[:, kept], set_aside=aside, **parts)
+        if isinstance(self.stored, Answers):
+            stored = gathered([self.column(i) for i in np.flatnonzero(kept)], len(self.group))
+        else:
+            stored = self.stored[:, kept]
+        return replace(self, stored=stored, set_aside=aside, **parts)
 
     def of_persons(self, kept: np.ndarray) -> "Responses":
         """Some persons, by mask or position, for a method without covariates or clusters."""

@@ -19,19 +19,19 @@ from bayesdif.data.numbers import (
     refuse_outlying_codes,
     without,
 )
+from bayesdif.data.responses import Column
 from bayesdif.errors import DataError, listing
 
 _FEWEST_IN_ID = 8
 _LETTER = re.compile("[A-Za-z]")
-Cells = Any
-"""A column's values: a NumPy array, or one of pandas."""
 
 
 class Scored(NamedTuple):
     """One item's responses."""
 
+    persons: np.ndarray
     values: np.ndarray
-    """Each person's category, counted among those that occur; NaN where missing."""
+    """Each one's category, counted among those that occur; NaN where missing."""
     points: tuple[float, ...]
     """The score of each category that occurs. Empty for a continuous item."""
     lowest: float = 0.0
@@ -46,44 +46,34 @@ class Scored(NamedTuple):
         return len(np.unique(self.values[~np.isnan(self.values)])) > 1
 
 
-def columns(answers: pd.DataFrame) -> list[Cells]:
-    """Each item's cells. A frame of one NumPy type comes whole, sparing a Series for each."""
-    kinds = set(answers.dtypes.tolist())
-    if len(kinds) == 1 and _is_plain(kinds.pop()):
-        return list(np.ascontiguousarray(answers.to_numpy().T))
-    return [c.to_numpy() if _is_plain(c.dtype) else c.array for _, c in answers.items()]
-
-
-def _is_plain(dtype: Any) -> bool:
-    return isinstance(dtype, np.dtype) and dtype.kind in "biufO"
-
-
-def responded(cells: Sequence[Cells], codings: Sequence[Coding], rows: int) -> np.ndarray:
+def responded(columns: Sequence[Column], codings: Sequence[Coding], rows: int) -> np.ndarray:
     """(row,): whether any item has an answer."""
     found = np.zeros(rows, dtype=bool)
-    for column, coding in zip(cells, codings, strict=True):
+    for (persons, cells), coding in zip(columns, codings, strict=True):
         if found.all():
             break
-        codes, values = _occurring(column)
-        found |= np.append(~among(values, ["", *coding.missing]), False).take(codes)
+        codes, values = _occurring(cells)
+        found[persons] |= np.append(~among(values, ["", *coding.missing]), False).take(codes)
     return found
 
 
 def score_all(
-    cells: Sequence[Cells],
+    columns: Sequence[Column],
     items: Sequence[Label],
     codings: Sequence[Coding],
     continuous: Sequence[bool],
 ) -> list[Scored]:
     """Score each item. Those with the same codes and coding share one check of them."""
     scored, checked = [], {}
-    for column, item, coding, measured in zip(cells, items, codings, continuous, strict=False):
+    for (persons, column), item, coding, measured in zip(
+        columns, items, codings, continuous, strict=False
+    ):
         if measured:
             if coding.right:
                 raise DataError(f"Item '{item}' is continuous, so leave it out of key=.")
             values = measurements(column, coding.missing, f"Item '{item}'")
             refuse_outlying_codes(values, item, f"Item '{item}'")
-            scored.append(Scored(values, ()))
+            scored.append(Scored(persons, values, ()))
             continue
         codes, found = _occurring(column)
         if isinstance(column, pd.Categorical) and column.ordered:
@@ -91,12 +81,13 @@ def score_all(
         # Only many codes can be an ID's, and whether they are depends on their counts.
         if (case := (*found, coding)) not in checked or len(found) >= _FEWEST_IN_ID:
             checked[case] = _score_codes(found, codes, item, coding)
-        scored.append(checked[case]._replace(values=checked[case].values.take(codes)))
+        values = checked[case].values.take(codes)
+        scored.append(checked[case]._replace(persons=persons, values=values))
     _refuse_top_nine(items, scored)
     return scored
 
 
-def _occurring(column: Cells) -> tuple[np.ndarray, list[Any]]:
+def _occurring(column: Any) -> tuple[np.ndarray, list[Any]]:
     """`distinct`, with the values as a list."""
     if isinstance(column, np.ndarray) and column.dtype.kind == "i" and column.size:
         low, high = int(column.min()), int(column.max())
@@ -136,16 +127,18 @@ def _score_codes(found: list[Any], codes: np.ndarray, item: Label, coding: Codin
         lowest = scale[0] if scale.size and (np.diff(scale) == 1).all() else 0
     points = np.full(len(found) + 1, np.nan)
     points[:-1][counts], points[:-1][is_wrong] = ranks, 0
-    return from_points(points, item, float(np.nan_to_num(lowest)))._replace(top_code=top_code)
+    each_value = Column(np.arange(len(points)), points)
+    return from_points(each_value, item, float(np.nan_to_num(lowest)))._replace(top_code=top_code)
 
 
-def from_points(points: np.ndarray, item: Label, lowest: float) -> Scored:
+def from_points(column: Column, item: Label, lowest: float) -> Scored:
     """Make a category of each score that occurs."""
+    persons, points = column
     used = np.unique(points[~np.isnan(points)])
     way_out = "Merge some, or use family='continuous'."
     limits.require_at_most(limits.CATEGORIES, len(used), f"categories in item '{item}'", way_out)
     category = np.where(np.isnan(points), np.nan, np.searchsorted(used, points))
-    return Scored(category.astype(np.float32), tuple(used.tolist()), lowest)
+    return Scored(persons, category.astype(np.float32), tuple(used.tolist()), lowest)
 
 
 def _refuse_top_nine(items: Sequence[Label], scored: Sequence[Scored]) -> None:

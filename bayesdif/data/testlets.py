@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from bayesdif.data.labels import Label, select
+from bayesdif.data.responses import Column
 from bayesdif.data.scoring import Scored, from_points
 from bayesdif.errors import DataError, counted, listing
 
@@ -25,10 +26,15 @@ def sum_testlets(
                 "or in another testlet. Leave that out of testlets=."
             )
         taken.update(members)
-        points = np.array([_points(scored[i]) for i in members])
+        persons = np.concatenate([scored[i].persons for i in members])
+        points = np.concatenate([_points(scored[i]) for i in members])
+        given = ~np.isnan(points)
+        done = np.bincount(persons[given])
+        complete = np.flatnonzero(done == len(members))
+        totals = np.bincount(persons[given], points[given])[complete].astype(float)
         lowest = sum(scored[i].lowest for i in members)
-        sums.append(from_points(points.sum(axis=0), name, lowest))
-        if partial := int((np.isnan(points).any(axis=0) & ~np.isnan(points).all(axis=0)).sum()):
+        sums.append(from_points(Column(complete, totals), name, lowest))
+        if partial := int(np.count_nonzero(done)) - len(complete):
             notes.append(
                 f"'{name}' is missing for {counted(partial, 'person')} who did part of it."
             )

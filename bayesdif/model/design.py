@@ -177,9 +177,11 @@ def _largest(responses: Responses) -> int:
     equals = np.flatnonzero(responses.sizes == responses.sizes.max())
     if len(equals) == 1:
         return int(equals[0])
-    return int(
-        max(equals, key=lambda g: np.nanmean(responses.values[responses.members[g]], dtype=float))
+    totals = sum(
+        np.bincount(responses.group[persons], values, len(responses.groups))
+        for persons, values in responses.columns()
     )
+    return int(equals[np.argmax((totals / responses.answered.sum(axis=1))[equals])])
 
 
 def covariate_terms(responses: Responses, spec: DataOptions, notes: list[str]) -> list[Term]:

@@ -202,7 +202,9 @@ def _undetermined(pattern: np.ndarray, correlated: bool) -> np.ndarray:
 def _require_answers(responses: Responses, factors: Factors) -> None:
     for name, own in zip(factors.names, factors.pattern, strict=True):
         require_linked(responses.groups, responses.answered[:, own] > 0, f"'{name}' item")
-    measured = (~np.isnan(responses.values) @ factors.pattern.T).astype(np.float32)
+    measured = np.zeros((len(responses.group), len(factors.names)), np.float32)
+    for (persons, _), traits in zip(responses.columns(), factors.pattern.T, strict=True):
+        measured[np.ix_(persons, traits)] = 1
     if factors.form == "correlated" and (apart := np.argwhere(measured.T @ measured == 0)).size:
         first, second = (factors.names[k] for k in apart[0])
         raise DataError(

@@ -271,8 +271,7 @@ def lay_out_items(
 
 
 def _measurement_scale(responses: Responses, item: int) -> tuple[float, float, float]:
-    given = ~np.isnan(responses.values[:, item])
-    values = responses.values[given, item]
+    given, values = responses.column(item)
     group = responses.group[given]
     weights = responses.frequency[given]
     means = np.bincount(group, weights * values) / np.maximum(np.bincount(group, weights), 1e-300)

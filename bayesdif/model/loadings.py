@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
-from bayesdif.data.keying.correlations import within_group_correlations
+from bayesdif.data.keying.correlations import leading_axes, within_group_correlations
 from bayesdif.data.keying.rivals import keyings
 from bayesdif.data.responses import Responses
 from bayesdif.model.factors import Factors
@@ -60,8 +60,8 @@ def principal_axes(correlations: np.ndarray, count: int) -> np.ndarray:
     """(axis, item)."""
     reduced, axes = correlations - 0.6 * np.eye(len(correlations)), np.zeros(0)
     for _ in range(10):
-        values, vectors = np.linalg.eigh(reduced)
-        axes = (vectors * np.sqrt(np.maximum(values, 0.05))).T[: -count - 1 : -1]
+        values, vectors = leading_axes(reduced, count)
+        axes = vectors * np.sqrt(np.maximum(values, 0.05))[:, None]
         np.fill_diagonal(reduced, np.minimum((axes**2).sum(axis=0), 0.8))
     # Categories weaken correlations by about this much.
     return 1.2 * axes

@@ -43,8 +43,8 @@ def contrasts(model: Model, reference: int | None, covariates: bool = True) -> C
     """Each other group against a reference (None: the shared parameters), then the terms."""
     responses, design = model.responses, model.design
     groups = np.array([g for g in range(len(responses.groups)) if g != reference], dtype=int)
-    given, frequency = ~np.isnan(responses.values), responses.frequency
-    mass = np.array([frequency[rows] @ given[rows] for rows in responses.members])
+    frequency = responses.frequency
+    mass = responses.by_group(frequency)
     if reference is not None:
         baseline, others = design.profiles[reference], mass[reference]
     else:
@@ -57,9 +57,11 @@ def contrasts(model: Model, reference: int | None, covariates: bool = True) -> C
     n = list(responses.answered[groups])
     terms = design.covariates if covariates else ()
     for term in terms:
-        total, squares = ((frequency * term.values**power) @ given for power in (1, 2))
+        total, squares = (
+            responses.by_group(frequency * term.values**power).sum(axis=0) for power in (1, 2)
+        )
         effective_n.append(np.round(squares - total**2 / mass.sum(axis=0), 6))
-        n.append(given[term.concerns].sum(axis=0))
+        n.append(responses.by_group(term.concerns).sum(axis=0).astype(int))
     profiles = np.append(groups, len(responses.groups) + np.arange(len(terms)))
     versus = SHARED if reference is None else responses.groups[reference]
     return Contrasts(

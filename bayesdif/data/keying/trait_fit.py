@@ -38,17 +38,18 @@ class TraitLikelihood:
         items, persons = len(responses.items), len(responses.group)
         share = max(_ENOUGH_RESPONSES, _ENOUGH_PER_ITEM * items) / responses.answered.sum()
         kept = np.random.default_rng(0).random(persons) < share
-        values, self._group = responses.values[kept], responses.group[kept]
-        self._person, self._item = places = np.nonzero(~np.isnan(values))
+        person, item, value = (each[kept[responses.answers.person]] for each in responses.answers)
+        self._group = responses.group[kept]
+        self._person, self._item = places = (np.cumsum(kept, dtype=np.int32) - 1)[person], item
         top = np.array([len(points) - 1 for points in responses.points])
-        rate = values[places] / top.clip(min=1)[self._item]
+        rate = value / top.clip(min=1)[self._item]
         for item in np.flatnonzero(top < 0):
             own = self._item == item
             rate[own] = scipy.stats.rankdata(rate[own]) / (own.sum() + 1)
         self._trials = np.where(top < 0, _MOST_TRIALS, top.clip(max=_MOST_TRIALS))[self._item]
         self._successes = rate * self._trials
         self._tried, self._scored = (
-            scipy.sparse.csr_array((each.astype(float), places), values.shape)
+            scipy.sparse.csr_array((each.astype(float), places), (len(self._group), items))
             for each in (self._trials, self._successes)
         )
         self._items = items
@@ -102,13 +103,14 @@ class TraitLikelihood:
         slopes, intercepts, means = self._split(values)
         logits = np.outer(slopes, _NODES) + intercepts[:, None]
         log_weights = scipy.special.log_softmax(-0.5 * (_NODES - means[:, None]) ** 2, axis=1)
-        joint = np.outer(self._scored @ slopes, _NODES) + log_weights[self._group]
-        joint -= self._tried @ np.logaddexp(0, logits)
-        peak = joint.max(axis=1, keepdims=True)
+        # (node, person), along which NumPy is quicker to find the peaks.
+        joint = np.outer(_NODES, self._scored @ slopes) + log_weights.T.take(self._group, axis=1)
+        joint -= (self._tried @ np.logaddexp(0, logits)).T
+        peak = joint.max(axis=0)
         posterior = np.exp(np.maximum(joint - peak, -60))
-        posterior /= (total := posterior.sum(axis=1, keepdims=True))
-        traits, scores = posterior @ _NODES, self._scores
-        expected = (self._tried.T @ posterior) * scipy.special.expit(logits)
+        posterior /= (total := posterior.sum(axis=0))
+        traits, scores = _NODES @ posterior, self._scores
+        expected = (self._tried.T @ posterior.T) * scipy.special.expit(logits)
         gradients = (
             self._scored.T @ traits - expected @ _NODES,
             scores - expected.sum(axis=1),

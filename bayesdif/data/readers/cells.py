@@ -1,6 +1,8 @@
 """Rows of text, from a CSV or a spreadsheet, as a frame."""
 
+import itertools
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -23,12 +25,19 @@ def possible_headers(
             yield len(wanted & filled), len(filled), -position
 
 
-def as_frame(header: Sequence[str], body: Sequence[Sequence[str]], source: object) -> pd.DataFrame:
+def as_frame(header: Sequence[str], body: Iterable[Sequence[str]], source: object) -> pd.DataFrame:
     """Cells stay text, or become missing: what they mean depends on each column's role."""
-    if not body:
+    # Each text is kept once, and a cell is its number: a large table repeats a few texts.
+    numbers: dict[str, int] = defaultdict(itertools.count().__next__)
+    cells = np.fromiter(map(numbers.__getitem__, itertools.chain.from_iterable(body)), np.int32)
+    if not cells.size:
         raise DataError(f"{source} has no rows below its header.")
-    cells, names = np.array(body, dtype=object), [name.strip() for name in header]
-    frame = pd.DataFrame({i: without_blanks(cells[:, i]) for i in range(len(names))})
+    texts, names = np.fromiter(numbers, object), [name.strip() for name in header]
+    columns = {}
+    for i, column in enumerate(cells.reshape(-1, len(names)).T):
+        codes, found = pd.factorize(column)
+        columns[i] = pd.Series(without_blanks(texts[found])).take(codes).reset_index(drop=True)
+    frame = pd.DataFrame(columns, copy=False)
     frame.columns = names
     # Spreadsheets save stray empty columns; a nameless one with content (row names) stays.
     return frame.loc[

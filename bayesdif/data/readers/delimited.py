@@ -26,11 +26,11 @@ def read(path: Path, columns: Sequence[str]) -> pd.DataFrame:
         separator, header_row = _locate_header(text, columns)
         rows = _rows(text, separator, header_row, path)
         header = next(rows, [])
-        body = list(itertools.islice(rows, limits.ROWS + 1))
+        frame = cells.as_frame(header, itertools.islice(rows, limits.ROWS + 1), path)
     except csv.Error as error:
         raise DataError(f"{path} is not a well-formed table: {error}. Check its quotes.") from None
-    limits.require_at_most(limits.ROWS, len(body), "rows or more", "Pass a frame instead.")
-    return cells.as_frame(header, body, path)
+    limits.require_at_most(limits.ROWS, len(frame), "rows or more", "Pass a frame instead.")
+    return frame
 
 
 def _read_text(path: Path) -> str:
@@ -51,7 +51,8 @@ def _read_text(path: Path) -> str:
 
 
 def _reader(text: str, separator: str, strict: bool) -> Any:
-    lines = io.StringIO(text, newline="")
+    # A StringIO would take four bytes for each character.
+    lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="")
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 

@@ -136,7 +136,7 @@ def _comparable(responses: Responses, design: Design) -> np.ndarray:
     given = responses.answered > 0
     shared = given & (given.sum(axis=0) > 1)
     covariates = [
-        [np.ptp(term.values[~np.isnan(answers)]) > 0 for answers in responses.values.T]
+        [np.ptp(term.values[persons]) > 0 for persons, _ in responses.columns()]
         for term in design.covariates
     ]
     covariates = np.array(covariates, dtype=bool).reshape(-1, given.shape[1])

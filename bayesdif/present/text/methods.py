@@ -54,7 +54,7 @@ def _model(findings: Findings) -> Iterator[str]:
         yield f"The reference group was {responses.groups[responses.reference]}."
     if model.features:
         yield f"DIF was regressed on item features ({listing(spec.item_features, 30)})."
-    if responses.answered.sum() < responses.values.size:
+    if responses.answered.sum() < responses.possible:
         yield "Missing responses were left out of the likelihood."
     if spec.weights:
         yield f"The likelihood was weighted by {spec.weights} within groups."

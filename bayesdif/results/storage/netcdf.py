@@ -6,6 +6,7 @@ that library can hang or crash on a damaged one.
 
 import hashlib
 import io
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,8 +27,8 @@ class Contents(NamedTuple):
     attributes: dict[str, Any]
 
 
-def write(path: Path, contents: Contents, compressed: tuple[str, str]) -> None:
-    """Write the file whole, or leave what was there. `compressed` names a group and a variable."""
+def write(path: Path, contents: Contents, compressed: Collection[tuple[str, str]]) -> None:
+    """Write the file whole, or leave what was there. `compressed` has groups and variables."""
     # In memory first: after a failed write, the HDF5 library takes the process down with it.
     with h5netcdf.File(buffer := io.BytesIO(), "w") as file:
         file.attrs.update(contents.attributes)
@@ -40,7 +41,7 @@ def write(path: Path, contents: Contents, compressed: tuple[str, str]) -> None:
                 for axis, size in zip(axes, values.shape, strict=True)
             }
             for name, variable in group.variables.items():
-                _write_variable(node, name, variable, (group_name, name) == compressed)
+                _write_variable(node, name, variable, (group_name, name) in compressed)
     with replacing(path) as temporary, temporary.open("wb") as written:
         written.write(body := buffer.getbuffer())
         written.write(_checksum(body))

@@ -36,7 +36,7 @@ def save(path: Path, posterior: Posterior) -> None:
         parts = zip(Adjustment._fields, _ADJUSTMENT_AXES, adjustment, strict=True)
         groups["survey"] = Group({k: Variable(axes, v) for k, axes, v in parts if v.size}, {})
     contents = Contents(groups, attributes | described.attributes)
-    netcdf.write(path, contents, compressed=("responses", "values"))
+    netcdf.write(path, contents, stored_model.COMPRESSED)
 
 
 def load(path: Path) -> Posterior:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesdif.data.covariates import Covariate
-from bayesdif.data.responses import Responses
+from bayesdif.data.responses import Answers, Responses
 from bayesdif.inference.survey.spanning import with_cluster_errors
 from bayesdif.model.build import Model, build_model
 from bayesdif.model.parameters.equations import CLUSTER_ERROR
@@ -15,6 +15,8 @@ from bayesdif.model.spec import Spec
 from bayesdif.results.labelled import Group, Variable
 from bayesdif.results.storage.netcdf import Contents
 
+_LISTED = tuple(f"response_{name}" for name in Answers._fields)
+COMPRESSED = {("responses", name) for name in ("values", *_LISTED)}
 _PER_PERSON = ("group", "rows", "weights", "clusters")
 _DESCRIBED = (
     "items",
@@ -31,10 +33,14 @@ _DESCRIBED = (
 def describe(model: Model) -> Contents:
     """The group `responses`, and the attributes `spec` and `responses`."""
     responses = model.responses
-    variables = {
-        "values": Variable(("person", "item"), responses.values),
-        "keying": Variable(("factor", "item"), model.keying),
-    }
+    if responses.is_sparse:
+        variables = {
+            name: Variable(("response",), values)
+            for name, values in zip(_LISTED, responses.answers, strict=True)
+        }
+    else:
+        variables = {"values": Variable(("person", "item"), responses.values)}
+    variables["keying"] = Variable(("factor", "item"), model.keying)
     per_person = {name: getattr(responses, name) for name in _PER_PERSON}
     per_person |= {f"covariate_{i}": each.values for i, each in enumerate(responses.covariates)}
     variables |= {k: Variable(("person",), v) for k, v in per_person.items() if v is not None}
@@ -60,7 +66,7 @@ def rebuild(contents: Contents) -> Model:
         _decode_level(arrays[f"index_{i}"], *each) for i, each in enumerate(described["index"])
     ]
     responses = Responses(
-        stored=arrays["values"],
+        stored=arrays["values"] if "values" in arrays else Answers(*(arrays[k] for k in _LISTED)),
         index=pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else levels[0],
         covariates=tuple(
             Covariate(name, arrays[f"covariate_{i}"], tuple(names))

@@ -164,9 +164,9 @@ def _observed_gaps(model: Model, pairs: Contrasts, counted: np.ndarray) -> np.nd
     """(contrast,): the sum over items of the differences in mean score. NaN for covariates."""
     responses = model.responses
     totals, mass = np.zeros((2, len(responses.groups), len(responses.items)))
-    for i, column in enumerate(responses.scores().T):
-        given = np.flatnonzero(~np.isnan(column))
-        scores, weights = column[given], responses.frequency[given]
+    for i in range(len(responses.items)):
+        given, scores = responses.scored(i)
+        weights = responses.frequency[given]
         for sums, each in ((totals, weights * scores), (mass, weights)):
             sums[:, i] = np.bincount(responses.group[given], each, len(sums))
     means, gaps = totals / np.maximum(mass, 1e-300), np.full(len(pairs.profiles), np.nan)
