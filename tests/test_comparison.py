@@ -76,7 +76,7 @@ def test_high_pareto_k_is_reported(aggression_fit):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda r: {"values": r.values[::-1]}, "responses"),
+        (lambda r: {"stored": r.values[::-1]}, "responses"),
         (lambda r: {"rows": r.rows + 1}, "persons"),
         (lambda r: {"items": ("other", *r.items[1:])}, r"items \(I01, other\)"),
         (lambda r: {"points": ((), *r.points[1:])}, "continuous"),

@@ -73,8 +73,9 @@ def test_scores_are_the_responses_less_their_posterior_probabilities():
     y = values[..., None]
     posterior = np.where(np.isnan(y), 1, np.where(y == 1, p, 1 - p)).prod(1) * np.exp(-(z**2) / 2)
     exact = np.nan_to_num(values - np.matvec(p, posterior / posterior.sum(1, keepdims=True)))
-    ((persons, scores, _),) = shift_scores(model, cells)
-    error = scores.mean(axis=0) - exact[persons]
+    ((persons, row, item, scores, _),) = shift_scores(model, cells)
+    error = -exact[persons]
+    error[row, item] += scores.mean(axis=0)
     assert error.std() < 0.15 * exact.std() and np.abs(error.mean(axis=0)).max() < 0.003
 
 

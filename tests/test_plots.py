@@ -74,7 +74,7 @@ def test_two_hundred_items_fit_on_a_page(planted_fit):
     names = [f"Item {k}" for k in range(200)]
     rows = planted_fit.dif().iloc[np.arange(200) % 12].assign(item=names, row=0, bound=0.426)
     with canvas.styled():
-        figure = row_figures.effects(rows, "log-odds")
+        figure = row_figures.effects(rows, "log-odds", "")
     assert set(names) <= set(assert_legible(figure)) and figure.get_figheight() < 9
 
 

@@ -59,10 +59,12 @@ def _difference(first: Responses, second: Responses) -> str | None:
         return f"items ({listing(sorted(set(first.items) ^ set(second.items), key=str))})"
     if not np.array_equal(first.rows, second.rows):
         return "persons"
-    order = [second.items.index(item) for item in first.items]
+    position = {item: i for i, item in enumerate(second.items)}
+    order = [position[item] for item in first.items]
     if [len(second.points[i]) for i in order] != list(map(len, first.points)):
         return "items' categories, or in which items are continuous"
-    if not np.array_equal(first.values, second.values[:, order], equal_nan=True):
+    both = zip(first.columns(), map(second.column, order), strict=True)
+    if not all(all(map(np.array_equal, *columns)) for columns in both):
         return "responses, or in the order of their rows"
     if not np.allclose(first.frequency, second.frequency):
         return "weights, which are scaled within groups"

@@ -35,7 +35,7 @@ class OwnDiscrepancies:
     """The frames have the items in the data's own codes, the group, covariates and weights."""
 
     def __init__(self, model: Model, functions: Mapping[str, Own], observed: np.ndarray) -> None:
-        self.model, self.functions = model, functions
+        self.model, self.functions, self._absent = model, functions, np.isnan(observed.T)
         self.observed = self._evaluate(observed)
 
     def __call__(self, values: np.ndarray) -> dict[str, np.ndarray]:
@@ -53,7 +53,7 @@ class OwnDiscrepancies:
 
     def _evaluate(self, values: np.ndarray) -> dict[str, pd.Series]:
         responses = self.model.responses
-        masked = np.where(np.isnan(responses.values), np.nan, values.T)
+        masked = np.where(self._absent, np.nan, values.T)
         frame = as_frame(self.model, replace(responses, stored=masked))
         return {name: _as_series(name, own(frame.copy())) for name, own in self.functions.items()}
 

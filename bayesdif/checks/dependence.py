@@ -7,9 +7,11 @@ score test of one covariance common to its pairs, with the items' slopes free. T
 put aside, the slopes are fitted again without its pairs, and the search repeats.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # It imports its parts on first use.
 from scipy.special import gammaln, log_ndtr
 
 from bayesdif.model.build import Model
@@ -21,7 +23,9 @@ SMALLEST_CORRELATION = 0.1
 """A trait of SD 0.6 logits: a group that is 0.7 SD lower on it shows DIF at the ETS bound."""
 SMALLEST_SUM = 0.25
 """Of an item's correlations with the rest of its set. It keeps out slight pairs and triples."""
-_MOST_ITEMS = 500
+MOST_ITEMS = 500
+_SPARSE = 0.04
+"""The share of a matrix's entries below which its product is quicker without the zeros."""
 _MOST_SETS = 20
 _LOGISTIC_VARIANCE = np.pi**2 / 3
 
@@ -48,8 +52,7 @@ class Pairs(NamedTuple):
 
 def dependent_sets(model: Model, position: np.ndarray) -> list[DependentSet]:
     """From (draw, slot). No item is in two sets, and the clearest set comes first."""
-    answered = model.responses.answered.sum(axis=0)
-    kept = np.sort(np.argsort(-answered, kind="stable")[:_MOST_ITEMS])
+    kept = model.responses.most_answered(MOST_ITEMS)
     if len(kept) < 4:  # One trait fits any three correlations.
         return []
     found = search(residual_pairs(model, mean_cells(model, position), kept))
@@ -60,30 +63,32 @@ def residual_pairs(model: Model, cells: np.ndarray, kept: np.ndarray) -> Pairs:
     """Of the items at the positions `kept`, at (cell, parameter)."""
     responses, count = model.responses, len(kept)
     products, expected, observed_variance, model_variance = np.zeros((4, count, count))
-    totals, masses = np.zeros((2, len(responses.groups), count))
-    parts = []
-    for persons, scores, information in shift_scores(model, cells):
+    totals, masses = np.zeros((2, len(responses.groups) * count))
+    position, parts = np.full(len(responses.items), -1), []
+    position[kept] = np.arange(count)
+    for persons, row, item, scores, information in shift_scores(model, cells):
         if count < len(responses.items):
-            scores, information = scores[..., kept], information[:, kept]
-        weight = responses.frequency[persons, None].astype(np.float32)
-        products += _gram((scores * np.sqrt(weight / len(scores))).reshape(-1, count))
-        expected += _gram(information * np.sqrt(weight))
-        observed_variance += _gram((scores**2).mean(axis=0) * weight)
-        model_variance += _gram(information * weight)
-        group = responses.group[persons]
-        members = (group == np.arange(len(totals))[:, None]) * weight.T
-        totals += members @ scores.mean(axis=0)
-        masses += members @ information
-        parts.append((group, information * np.sqrt(weight)))
+            own = position[item] >= 0
+            row, item, scores, information = (v[..., own] for v in (row, item, scores, information))
+        gram = partial(_products, row, position[item], (len(persons), count))
+        weight = responses.frequency[persons].astype(np.float32)[row]
+        products += sum(map(gram, scores * np.sqrt(weight / len(scores))))
+        expected += gram(information * np.sqrt(weight))
+        observed_variance += gram((scores**2).mean(axis=0) * weight)
+        model_variance += gram(information * weight)
+        place = responses.group[persons][row] * count + position[item]
+        totals += np.bincount(place, weight * scores.mean(axis=0), len(totals))
+        masses += np.bincount(place, weight * information, len(masses))
+        parts.append((len(persons), row, place.astype(np.int32), information * np.sqrt(weight)))
     # DIF that the fit holds at 0, as in anchors, would pass for a trait.
     shifts = (totals / np.maximum(masses, 1e-9)).astype(np.float32)
-    products -= sum(_gram(shifts[group] * information) for group, information in parts)
+    for rows, row, place, information in parts:
+        products -= _products(row, place % count, (rows, count), shifts[place] * information)
 
     sizes = np.bincount(model.design.cell, responses.frequency)
     slopes = item_slopes(model, cells)[..., kept] * np.sqrt(sizes / sizes.sum())[:, None, None]
-    mean_information = masses.sum(axis=0) / (
-        responses.frequency @ ~np.isnan(responses.values[:, kept])
-    )
+    takers = responses.by_group(responses.frequency).sum(axis=0)[kept]
+    mean_information = masses.reshape(-1, count).sum(axis=0) / takers
     sd = np.maximum(mean_information, 1 / _LOGISTIC_VARIANCE) ** -0.5
     units = np.outer(sd, sd)
     # With rare answers the products are skewed, and either variance alone fails in one tail.
@@ -124,6 +129,20 @@ def search(pairs: Pairs) -> list[DependentSet]:
 
 def _gram(rows: np.ndarray) -> np.ndarray:
     return rows.T @ rows
+
+
+def _products(
+    row: np.ndarray, column: np.ndarray, shape: tuple[int, int], values: np.ndarray
+) -> np.ndarray:
+    """`_gram` of a matrix that is given by its entries, in the order of its rows."""
+    if len(values) < _SPARSE * shape[0] * shape[1]:
+        entries = scipy.sparse.csr_array((values, (row, column)), shape)
+        return (entries.T @ entries).toarray()
+    if len(values) == shape[0] * shape[1]:
+        return _gram(values.reshape(shape))
+    matrix = np.zeros(shape, values.dtype)
+    matrix[row, column] = values
+    return _gram(matrix)
 
 
 def _reliability(precision: np.ndarray) -> np.ndarray:

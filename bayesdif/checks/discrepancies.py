@@ -45,7 +45,8 @@ class Discrepancies:
         self.reference, self.items = responses.reference, labels(responses.items)
         self.sides = labels([*responses.groups, *(term.label for term in terms)])
         self.answered, self.persons = observed.answers.sum(axis=(1, 3)), observed.scores.sum(axis=0)
-        self.together = _pair_tables(observed.pairs, len(self.items)).sum(axis=0)
+        self.paired, self.sign = self.items[counter.paired], counter.sign[counter.paired]
+        self.together = _pair_tables(observed.pairs, len(self.paired)).sum(axis=0)
         self.points = np.arange(usual.answers.shape[-1])
 
         mass, total = usual.answers.sum(axis=-1), usual.answers @ self.points
@@ -58,7 +59,7 @@ class Discrepancies:
         everyone = self._pooled(usual.scores)
         middle = (np.cumsum(everyone) - everyone / 2) / everyone.sum()
         self.bands = np.eye(_BANDS)[(middle * _BANDS).astype(int).clip(max=_BANDS - 1)]
-        self.log_odds = _log_odds(_pair_tables(usual.pairs, len(self.items)))[0]
+        self.log_odds = _log_odds(_pair_tables(usual.pairs, len(self.paired)))[0]
         # How guessing would move each level, beside what a slope and a location can.
         root = np.sqrt(pooled_mass * self.variance.clip(0))
         line = root[..., None] * np.vander(np.linspace(-1, 1, counter.levels), 2)
@@ -149,27 +150,27 @@ class Discrepancies:
         yield Rows("guessing", lifted @ binary / np.sqrt(noise @ binary + 1), n @ binary)
 
     def _pairs(self, pairs: np.ndarray) -> Iterator[Rows]:
-        log_odds, error = _log_odds(_pair_tables(pairs, len(self.items)))
-        first, second = np.triu_indices(len(self.items), 1)
+        log_odds, error = _log_odds(_pair_tables(pairs, len(self.paired)))
+        first, second = np.triu_indices(len(self.paired), 1)
         n = self.together[first, second]
         yield Rows(
-            "odds_ratio", log_odds[:, first, second], n, self.items[first], self.items[second]
+            "odds_ratio", log_odds[:, first, second], n, self.paired[first], self.paired[second]
         )
-        if len(self.items) > 3:
+        if len(self.paired) > 3:
             residuals = self._pair_residuals(log_odds, error)
             yield Rows("second_trait", np.linalg.eigvalsh(residuals)[:, -1], n.max())
 
     def second_trait(self, observed: Tallies) -> np.ndarray:
         """The items that the largest leftover association sets apart from the others."""
-        residuals = self._pair_residuals(*_log_odds(_pair_tables(observed.pairs, len(self.items))))
-        loading = np.linalg.eigh(residuals)[1][:, -1] * self.counter.sign
+        residuals = self._pair_residuals(*_log_odds(_pair_tables(observed.pairs, len(self.paired))))
+        loading = np.linalg.eigh(residuals)[1][:, -1] * self.sign
         loading *= np.sign((loading**3).sum())
-        return self.items[loading > loading.max() / 3]
+        return self.paired[loading > loading.max() / 3]
 
     def _pair_residuals(self, log_odds: np.ndarray, error: np.ndarray) -> np.ndarray:
         """Standardized, and without the part that other slopes would give."""
-        used = (self.together >= FEWEST) & ~np.eye(len(self.items), dtype=bool)
-        beside = np.eye(len(used)) - np.outer(self.counter.sign, self.counter.sign) / len(used)
+        used = (self.together >= FEWEST) & ~np.eye(len(self.paired), dtype=bool)
+        beside = np.eye(len(used)) - np.outer(self.sign, self.sign) / len(used)
         return beside @ ((log_odds - self.log_odds) / error * used) @ beside
 
 

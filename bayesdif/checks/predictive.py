@@ -10,8 +10,7 @@ import pandas as pd
 from bayesdif.checks.custom import Own, OwnDiscrepancies
 from bayesdif.checks.discrepancies import DISTANCES, FEWEST, Discrepancies, Rows
 from bayesdif.checks.p_values import Comparison
-from bayesdif.checks.replicates import Blocks
-from bayesdif.checks.tallies import Counter, Tallies
+from bayesdif.checks.tallies import Tallies, counter_of
 from bayesdif.classical.observed_score.strata import ratio
 from bayesdif.data import limits
 from bayesdif.errors import DataError
@@ -20,7 +19,7 @@ from bayesdif.model.parameters.equations import Standardized
 from bayesdif.runtime.threads import in_threads
 
 DataSets = Iterable[Iterable[np.ndarray]]
-"""For each, its blocks of (item, place)."""
+"""For each, its blocks' responses."""
 
 _LABELS = ("check", "item", "other", "group")
 _AT_ONCE = 200
@@ -38,13 +37,16 @@ class Predictive:
         """`position` holds draws from the prior or the posterior, (draw, slot)."""
         self.model, self.generator = model, np.random.default_rng(seed)
         self.position = self.generator.permutation(position)
-        self.blocks = Blocks(model)
-        self.counter, self.weights = Counter(self.blocks), self._weights(1)
+        self.counter = counter_of(model)
+        self.blocks = self.counter.blocks
+        self.weights = self._weights(1)
         self.observed = self.counter.count(self.counter.observed, self.weights)
         self.chunk = int(np.clip(_VALUES_PER_CHUNK // sum(a.size for a in self.observed), 1, 25))
         sums = self._in_chunks(lambda made: _added(map(self._count, made)), 0, _FOR_EXPECTATION)
         self.discrepancies = Discrepancies(model, self.counter, self.observed, _added(sums))
-        self.own = OwnDiscrepancies(model, own, model.responses.values.T) if own else None
+        self.own = None
+        if own:
+            self.own = OwnDiscrepancies(model, own, self.blocks.joined(self.blocks.observed()))
         rows = list(self._rows([self.counter.observed]))
         if taken := set(own) & {each.check for each in rows[: len(rows) - len(own)]}:
             raise DataError(

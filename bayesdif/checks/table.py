@@ -86,6 +86,13 @@ def check(
         notes.append(f"The replicates are unlike the data in {listing(unexplained, 20)}.")
     if len(alarms) and converged is not None and len(model.responses.group) >= _LARGE_SAMPLE:
         notes.append("A large sample shows even trivial misfit: compare observed with expected.")
+    if len(alarms) and model.responses.is_sparse:
+        notes.append(
+            "If the answers decided which items were given, as in an adaptive test, alarms are to "
+            "be expected: the replicates lack that link."
+        )
+    if (paired := len(predictive.counter.paired)) < len(model.anchors):
+        notes.append(f"Pairs were checked only among the {paired} items with the most responses.")
     if predictive.too_thin:
         notes.append(
             f"Left out {counted(predictive.too_thin, 'check')} on under {FEWEST} responses."

@@ -132,11 +132,17 @@ class Responses:
         """(person, item): the `values` of some persons, by position, mask or slice."""
         if not isinstance(self.stored, Answers):
             return self.stored[persons]
-        row, places = runs(self.starts, persons)
-        shape = len(self.group[persons]), len(self.items)
-        block = np.full(shape, np.nan, self.stored.value.dtype)
-        block[row, self.stored.item[places]] = self.stored.value[places]
+        row, item, value = self.answers_of(persons)
+        block = np.full((len(self.group[persons]), len(self.items)), np.nan, value.dtype)
+        block[row, item] = value
         return block
+
+    def answers_of(self, persons: np.ndarray | slice) -> Answers:
+        """Those of some persons, who are numbered from 0 in the order asked for."""
+        if not isinstance(self.stored, Answers):
+            return listed(self.stored[persons])
+        row, places = runs(self.starts, persons)
+        return Answers(row, self.stored.item[places], self.stored.value[places])
 
     def column(self, item: int | np.integer) -> Column:
         """The responses that were given to one item."""
@@ -201,9 +207,13 @@ class Responses:
         # Rounded, so that a constant factor on the weights does not reach the last bits.
         return (relative * (total / squares)[self.group]).astype(np.float32).astype(float)
 
-    def scores(self) -> np.ndarray:
-        """(person, item): points or measurements; NaN where missing."""
-        scores = self.values.copy("K")
+    def most_answered(self, count: int) -> np.ndarray:
+        """The positions, in order, of at most so many items with the most responses."""
+        return np.sort(np.argsort(-self.answered.sum(axis=0), kind="stable")[:count])
+
+    def scores(self, persons: np.ndarray | None = None) -> np.ndarray:
+        """(person, item): points or measurements, by default everyone's; NaN where missing."""
+        scores = self.values.copy("K") if persons is None else self.block(persons)
         for i, points in enumerate(self.points):
             if points and points[-1] >= len(points):
                 given = ~np.isnan(scores[:, i])

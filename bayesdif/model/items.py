@@ -5,7 +5,7 @@ Items of one family, link and category count form a batch that is computed toget
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import cast
 
 import numpy as np
@@ -67,6 +67,25 @@ class ItemBatch:
             predictors = predictors + added[..., None, :]
         shapes = take(parameters, self.shapes)
         return cast(Either, self.family.log_probabilities(predictors, shapes, LINKS[self.link]))
+
+    def for_each(self, item: np.ndarray, start: np.ndarray) -> "ItemBatch":
+        """With a leading axis of responses, each to one `item`, by its position in this batch.
+
+        It takes several parameter vectors end to end, and each response's begins at its `start`.
+        """
+
+        def own(positions: Array) -> Array:
+            return (positions[item] + start[:, None])[:, None]
+
+        off = self.off_scale
+        return replace(
+            self,
+            items=self.items[item, None],
+            slopes=own(self.slopes),
+            locations=own(self.locations),
+            shapes=own(self.shapes),
+            off_scale=off and OffScale(off.fixed[item, None], own(off.chance)),
+        )
 
     def of_answers(self, parameters: Array, predictors: Array, features: Array) -> Array:
         """The log-probabilities of the answers given, at predictors (..., item, node, person).
@@ -212,6 +231,14 @@ class Items:
                 part[..., :1] = ~np.isnan(answers)
             parts.append(part.reshape(len(values), -1))
         return np.concatenate(parts, axis=1)
+
+    def in_batches(self, item: np.ndarray) -> Iterator[tuple[ItemBatch, np.ndarray, np.ndarray]]:
+        """From each response's item: a batch, its responses, and their items' positions in it."""
+        for batch in self.batches:
+            position = np.full(len(self.points), -1)
+            position[batch.items] = np.arange(len(batch.items))
+            if (own := np.flatnonzero((position >= 0)[item])).size:
+                yield batch, own, position[item[own]]
 
     def in_item_order(self, parts: Sequence[Array], axis: int = -1) -> np.ndarray:
         """Join one array per batch along their item axis, in the items' own order."""

@@ -12,6 +12,8 @@ from bayesdif.model.build import Model
 from bayesdif.results.contrasts import Contrasts, contrasts
 from bayesdif.version import __version__
 
+_CHAINS_APART = 1.5
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Posterior:
@@ -41,6 +43,11 @@ class Posterior:
     def contrasts(self) -> Contrasts:
         """The comparisons that `reported` holds."""
         return contrasts(self.model, self.model.responses.reference)
+
+    @property
+    def chains_agree(self) -> bool:
+        """Roughly. The mean of chains that lie apart fits nothing, so misfit there is no news."""
+        return self.convergence.rhat < _CHAINS_APART
 
     @property
     def positions(self) -> np.ndarray:

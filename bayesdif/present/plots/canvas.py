@@ -131,17 +131,19 @@ def sheet(
     width: float = WIDTH,
     xlabel: str = "",
     ylabel: str = "",
+    note: str = "",
 ) -> tuple[Figure, list[Axes]]:
     """A title, a key, and `shape` = (panels, columns) of panels, each `height` tall.
 
     `left`, `gap` and `right` are the room before, between and after the panels of a row, and
-    `above` and `below` that for each panel's title and tick labels.
+    `above` and `below` that for each panel's title and tick labels. A `note` goes under the title.
     """
     count, columns = shape
     names = [fitted(name, 3) for _, name in key]
     entries = [width_of(name) + 0.55 for name in names]
     across = len(key) if sum(entries) < width else int(width // max(entries))
-    top = _TITLE + (0.04 + 0.17 * -(-len(key) // across) if key else 0)
+    heading = _TITLE + (LINE + 0.04 if note else 0)
+    top = heading + (0.04 + 0.17 * -(-len(key) // across) if key else 0)
     step = above + height + below
     bottom = 0.08 + (0.2 if xlabel else 0)
     left = left + (0.2 if ylabel else 0)
@@ -151,13 +153,15 @@ def sheet(
     figure = Figure(figsize=(width, tall))
     title = fitted(title, (width - 1.4) * 8 / 9.5)
     figure.suptitle(title, x=0.08 / width, y=1 - 0.08 / tall, ha="left", size=9.5)
+    if note:
+        figure.text(0.08 / width, 1 - _TITLE / tall, note, va="top", style="italic")
     if key:
         figure.legend(
             [handle for handle, _ in key],
             names,
             ncols=across,
             loc="upper left",
-            bbox_to_anchor=(0.04 / width, 1 - _TITLE / tall),
+            bbox_to_anchor=(0.04 / width, 1 - heading / tall),
             frameon=False,
             borderaxespad=0,
             columnspacing=1.4,

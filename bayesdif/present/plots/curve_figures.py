@@ -32,7 +32,12 @@ class Panel(NamedTuple):
 
 
 def multiples(
-    title: str, panels: Sequence[Panel], names: Sequence[Label], xlabel: str, ylabel: str
+    title: str,
+    panels: Sequence[Panel],
+    names: Sequence[Label],
+    xlabel: str,
+    ylabel: str,
+    note: str = "",
 ) -> Figure:
     """Panels with a common horizontal axis. `names` says what the bands stand for."""
     count = len(panels)
@@ -57,6 +62,7 @@ def multiples(
         above=0.26 + 0.12 * max(panel.title.count("\n") for panel in panels),
         xlabel=xlabel,
         ylabel=ylabel,
+        note=note,
     )
     for k, (axes, panel, (low, high)) in enumerate(zip(grid, panels, spans, strict=True)):
         if panel.negligible is not None:

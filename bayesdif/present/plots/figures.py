@@ -20,6 +20,8 @@ from bayesdif.results.tables.fit_tables import Tables
 _P = ParamSpec("_P")
 FEW_GROUPS = 3
 """How many focal groups share a figure, unless more are named."""
+_MOST_PANELS, _MOST_ROWS, _MOST_COLUMNS = 60, 4 * row_figures.ROWS, 40
+"""Unless more are named."""
 _MOST_OVERLAID = canvas.MOST_SERIES - 1
 
 
@@ -40,7 +42,8 @@ class Plots:
     """A fit's figures. Each is a matplotlib `Figure`: keep it with `.savefig("name.pdf")`.
 
     Positive effects favour the focal group, and intervals and bands are 95%. `items` and `groups`
-    take names and globs, and a covariate's terms count as groups. See `docs/report.md`.
+    take names and globs, and a covariate's terms count as groups. Where all would be too many to
+    read, a figure shows those with the largest DIF, and says so. See `docs/report.md`.
     """
 
     def __init__(self, tables: Tables) -> None:
@@ -59,12 +62,19 @@ class Plots:
 
         If several groups' items would not fit on a page, it shows the 50 largest effects.
         """
-        return row_figures.effects(self._table(items, groups), self._unit)
+        rows = self._rows(groups)
+        most = _MOST_ROWS if len(rows) == 1 else len(self._responses.items)
+        chosen, note = self._some_items(items, rows, most)
+        return row_figures.effects(self._table(chosen, rows), self._unit, note)
 
     @_drawn
     def heat_map(self, items: Any = None, groups: Any = None) -> Figure:
         """The effect of every item in every group. Blue favours the group."""
-        return row_figures.heat_map(self._table(items, groups), self._unit)
+        rows, of_groups = self._some_rows(groups, self._items(items), _MOST_COLUMNS)
+        most = np.clip(_MOST_COLUMNS // len(rows) * row_figures.ROWS, row_figures.ROWS, _MOST_ROWS)
+        chosen, of_items = self._some_items(items, rows, most)
+        note = f"{of_items} {of_groups}".strip()
+        return row_figures.heat_map(self._table(chosen, rows), self._unit, note)
 
     @_drawn
     def curves(self, items: Any = None, groups: Any = None) -> Figure:
@@ -76,12 +86,14 @@ class Plots:
         source, rows, trait = self._source, self._focal(groups), self._source.main_traits
         overlaid = len(rows) <= (FEW_GROUPS if groups is None else _MOST_OVERLAID)
         focal = source.names(rows) if overlaid else ["the group named, which differs most"]
+        chosen, note = self._some_items(items, rows, _MOST_PANELS)
         return curve_figures.multiples(
             "Each item's expected score, with 95% bands; flagged items in bold",
-            panels.of_items(source, np.flatnonzero(self._items(items)), rows, overlaid),
+            panels.of_items(source, np.flatnonzero(chosen), rows, overlaid),
             [source.baseline, *focal],
             "The trait named" if np.ptp(trait) else self._model.factors.names[trait[0]],
             "Expected score",
+            note,
         )
 
     @_drawn
@@ -94,12 +106,15 @@ class Plots:
         factors = self._model.factors
         index = 0 if trait is None else find(trait, factors.names, "factor")
         both = factors.has_target and index == 0
+        bundle = self._items(items)
+        rows, note = self._some_rows(groups, bundle, _MOST_PANELS)
         return curve_figures.multiples(
             "What DIF adds to the total score, with 95% bands; positive favours the group",
-            panels.of_totals(self._source, self._items(items), self._rows(groups), index, both),
+            panels.of_totals(self._source, bundle, rows, index, both),
             ["the items' own DIF", "with what the other traits add"] if both else [],
             factors.names[index],
             "Points",
+            note,
         )
 
     @_drawn
@@ -132,16 +147,19 @@ class Plots:
         if not (names := list(known)):
             raise DataError("This fit has no continuous covariate. Fit it with covariates=.")
         name = names[0 if name is None else find(name, names, "continuous covariate")]
-        chosen, bound = np.flatnonzero(self._items(items)), one_trait.item_bounds(self._model)[0]
-        design = self._model.design
+        design, bound = self._model.design, one_trait.item_bounds(self._model)[0]
+        terms = len(self._responses.groups) + np.array(design.terms_of(name))
+        rows = np.flatnonzero(np.isin(self._pairs.profiles, terms))
+        chosen, note = self._some_items(items, rows, _MOST_PANELS)
         first = design.covariates[design.terms_of(name)[0]]
         versus = first.versus if first.knots else "the mean"
         return curve_figures.multiples(
             f"DIF against persons at {versus}, with 95% bands; flagged items in bold",
-            panels.of_covariate(self._source, known[name], chosen, bound),
+            panels.of_covariate(self._source, known[name], np.flatnonzero(chosen), bound),
             [],
             name,
             f"Effect, in {self._unit}",
+            note,
         )
 
     @_drawn
@@ -229,12 +247,37 @@ class Plots:
         proper = rows[self._pairs.profiles[rows] < len(self._responses.groups)]
         return proper if groups is None and proper.size else rows
 
-    def _table(self, items: Any, groups: Any) -> pd.DataFrame:
+    def _some_items(self, items: Any, rows: np.ndarray, most: int) -> tuple[np.ndarray, str]:
+        """A mask of those named, or else of the `most` with the largest DIF; and a note."""
+        if items is not None:
+            return self._items(items), ""
+        size = self._source.by_item("size")[rows].max(axis=0)
+        kept, note = largest(range(len(size)), size, most, "items")
+        return np.isin(np.arange(len(size)), kept), note
+
+    def _some_rows(self, groups: Any, items: np.ndarray, most: int) -> tuple[np.ndarray, str]:
+        """Likewise `_rows`, by their DIF in a mask of items."""
+        if groups is not None:
+            return self._rows(groups), ""
+        size = self._source.by_item("size")[:, items].max(axis=1)
+        kept, note = largest(range(len(size)), size, most, "groups")
+        return np.array(kept), note
+
+    def _table(self, items: np.ndarray, rows: np.ndarray) -> pd.DataFrame:
         chosen = np.zeros_like(self._pairs.given)
-        chosen[self._rows(groups)] = self._items(items)
+        chosen[rows] = items
         row, item = np.indices(chosen.shape).reshape(2, -1)
         bound = one_trait.item_bounds(self._model)[0, item]
         return self._source.dif.assign(row=row, bound=bound).loc[chosen.ravel()]
+
+
+def largest(
+    names: Any, values: np.ndarray, most: int, what: str, by: str = "DIF"
+) -> tuple[list[Any], str]:
+    """At most `most` names in their own order, and a sentence if any were left out."""
+    kept = np.sort(np.argsort(-values, kind="stable")[:most])
+    said = f"Shown are the {most} of {len(names):,} {what} with the largest {by}."
+    return [names[k] for k in kept], said if len(names) > most else ""
 
 
 def _positions(names: Any, among: Sequence[Any], what: str) -> list[int]:

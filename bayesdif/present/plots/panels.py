@@ -92,7 +92,7 @@ def of_items(
     sides = {row: source.side(pairs.focal[row]) for row in np.unique(shown)}
     baseline = source.side(pairs.baseline[rows[0]])
     x = _range([baseline, *sides.values()], np.unique(trait[items]))
-    observed = dict(enumerate(observed_points(model, source.position.mean(axis=0), trait)))
+    observed = dict(enumerate(observed_points(model, source.position.mean(axis=0), trait, items)))
 
     def bands(side: Standardized, profile: Any, wanted: np.ndarray) -> dict[int, Band]:
         scores, found = scores_along(model.items, side, trait, x), {}

@@ -31,7 +31,7 @@ _LOOKS: dict[str, dict[str, Any]] = {
 }
 
 
-def effects(dif: Any, unit: str) -> Figure:
+def effects(dif: Any, unit: str, note: str) -> Figure:
     """From rows of `Fit.dif`, with the number of each one's contrast, `row`, and its `bound`."""
     kinds = [dif["kind"] == kind for kind in ("anchor", "nonuniform", "uniform")]
     looks = ["anchor", "flagged, curves cross", "flagged"]
@@ -56,7 +56,7 @@ def effects(dif: Any, unit: str) -> Figure:
     if len(groups) == 1 and favoured == "the group":
         favoured = canvas.fitted(dif["group"].iloc[0], 2)
     xlabel = f"Effect, in {unit}; positive favours {favoured}"
-    figure, grid = _sheet(title, key, [rows["item"] for rows in blocks], titles, xlabel)
+    figure, grid = _sheet(title, key, [rows["item"] for rows in blocks], titles, xlabel, note=note)
     reach = 1.12 * dif[["effect_low", "effect_high", "bound"]].abs().max(axis=None)
     for axes, rows in zip(grid, blocks, strict=True):
         edges, bound = np.arange(len(rows) + 1) - 0.5, rows["bound"].to_numpy()
@@ -73,7 +73,7 @@ def effects(dif: Any, unit: str) -> Figure:
     return figure
 
 
-def heat_map(dif: Any, unit: str) -> Figure:
+def heat_map(dif: Any, unit: str, note: str) -> Figure:
     """From the same rows, which run through the items for each group in turn."""
     groups = [canvas.fitted(group, 1.7) for group in dif.drop_duplicates("row")["group"]]
     effect, flagged = (
@@ -91,6 +91,7 @@ def heat_map(dif: Any, unit: str) -> Figure:
         [rows["item"] for rows in blocks],
         least=LINE * len(groups),
         right=0.75,
+        note=note,
         below=0.12 + (longest if turned else 0.1),
     )
     # A few extreme effects must not wash out the rest.

@@ -1,6 +1,6 @@
 """Expected and observed scores along a trait: the numbers behind the curves."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -64,12 +64,14 @@ def scores_along(
     return np.reshape(scores, (*along.shape, *grid.shape[1:])) @ np.exp(ACROSS.log_weights)
 
 
-def observed_points(model: Model, position: np.ndarray, trait: np.ndarray) -> np.ndarray:
+def observed_points(
+    model: Model, position: np.ndarray, trait: np.ndarray, items: Any = None
+) -> np.ndarray:
     """(group, item, 2, point): the mean trait and mean points in slices of each item's `trait`.
 
     Each person counts in each slice by the posterior chance of being there, at one `position`, as
     in PISA's item fit. Slicing point estimates instead would bend the points away from a true
-    curve. Points that rest on too few persons are NaN.
+    curve. Points that rest on too few persons are NaN, as are those of any but the `items` named.
     """
     responses, at = (
         model.responses,
@@ -78,7 +80,6 @@ def observed_points(model: Model, position: np.ndarray, trait: np.ndarray) -> np
     # The slices' edges fall between nodes, so these must be closer than a sum needs them.
     integrator = for_persons(model, at.cells, at.cells).finer(2)
     patterns = integrator.patterns
-    scores, given = np.nan_to_num(responses.scores()), ~np.isnan(responses.values)
     groups = on_reported_scale(model, position[None], model.design.profiles).latent
     group = np.empty(len(patterns.cell), dtype=int)
     group[patterns.of_person] = responses.group
@@ -98,14 +99,18 @@ def observed_points(model: Model, position: np.ndarray, trait: np.ndarray) -> np
         moment[:, own] = np.vecmat(values, inside).swapaxes(0, 1)
 
     points = np.full((len(responses.groups), len(responses.items), 2, _MOST_POINTS), np.nan)
-    for g, persons in enumerate(responses.members):
-        for k in np.unique(trait):
-            cells = np.ix_(persons, trait == k)
-            weights = (given[cells] * responses.frequency[persons, None]).T
-            there, level = (part[k, patterns.of_person[persons]] for part in (chance, moment))
-            mass = weights @ there
-            # Kish's effective number, so that one heavy weight cannot pass for many persons.
-            enough = mass**2 > FEWEST_PERSONS * (weights**2 @ there)
-            sums = np.stack([weights @ level, (weights * scores[cells].T) @ there], axis=1)
-            points[g, trait == k] = sums / np.where(enough, mass, np.nan)[:, None]
+    for i in range(len(trait)) if items is None else items:
+        persons, scores = responses.scored(i)
+        there, level = (part[trait[i], patterns.of_person[persons]] for part in (chance, moment))
+        weights = responses.frequency[persons, None]
+        place = responses.group[persons, None] * _MOST_POINTS + np.arange(_MOST_POINTS)
+        mass, squares, *sums = (
+            np.bincount(place.ravel(), (weights * each).ravel(), points[:, 0, 0].size).reshape(
+                -1, _MOST_POINTS
+            )
+            for each in (there, weights * there, level, scores[:, None] * there)
+        )
+        # Kish's effective number, so that one heavy weight cannot pass for many persons.
+        enough = mass**2 > FEWEST_PERSONS * squares
+        points[:, i] = np.stack(sums, axis=1) / np.where(enough, mass, np.nan)[:, None]
     return points

@@ -5,14 +5,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from bayesdif.checks.table import check_posterior
 from bayesdif.data.covariates import parse_terms
 from bayesdif.errors import DataError, listing
 from bayesdif.present.plots import canvas
-from bayesdif.present.plots.figures import FEW_GROUPS, Plots
+from bayesdif.present.plots.figures import FEW_GROUPS, Plots, largest
 from bayesdif.present.plots.row_figures import ROWS
 from bayesdif.present.plots.score_curves import FEWEST_PERSONS
 from bayesdif.present.report import report_tables
@@ -90,9 +89,9 @@ def _figures(tables: Tables, findings: Findings) -> Iterator[Picture]:
     size = findings.dif["size"].fillna(0).to_numpy().reshape(len(dtf), -1)
 
     def some_items(most: int) -> tuple[list[Any], str]:
-        return _largest(audit.items, size.max(axis=0), most, "items")
+        return largest(audit.items, size.max(axis=0), most, "items")
 
-    groups, cut = _largest(list(dtf["group"]), size.max(axis=1), _PANELS, "groups")
+    groups, cut = largest(list(dtf["group"]), size.max(axis=1), _PANELS, "groups")
     if not tables.model.anchors.all():
         items, said = some_items(4 * ROWS if len(dtf) == 1 else len(audit.items))
         reading = "A flag goes by the size of the difference, so an item whose curves cross can be"
@@ -124,7 +123,7 @@ def _figures(tables: Tables, findings: Findings) -> Iterator[Picture]:
 def _latent(tables: Tables) -> tuple[canvas.Figure, str]:
     audit = tables.model.responses
     most = max(4, ROWS // -(-tables.model.items.traits // 4))
-    groups, cut = _largest(audit.groups, audit.sizes, most, "groups", "size")
+    groups, cut = largest(audit.groups, audit.sizes, most, "groups", "size")
     return Plots(tables).latent(groups if cut else None), f"DIF is allowed for. {cut}"
 
 
@@ -156,12 +155,3 @@ def _checks(tables: Tables, checks: pd.DataFrame | bool) -> dict[str, Any]:
         "checks": Picture.of(Plots(tables).checks(table), reading),
         "alarms": report_tables.alarms(table),
     }
-
-
-def _largest(
-    names: Any, values: np.ndarray, most: int, what: str, by: str = "DIF"
-) -> tuple[list[Any], str]:
-    """At most `most` names in their own order, and a sentence if any were left out."""
-    kept = np.sort(np.argsort(-values, kind="stable")[:most])
-    said = f"Shown are the {most} of {len(names):,} {what} with the largest {by}."
-    return [names[k] for k in kept], said if len(names) > most else ""

@@ -13,6 +13,8 @@ from bayesdif.present.plots.score_curves import FEWEST_PERSONS
 
 _MOST_GROUPS = 30
 """Each is an analysis of its own."""
+_LARGEST_SPARSE_TABLE = 5_000_000
+"""Of persons by items. The classical tests need it whole, however few responses were given."""
 
 
 def classical_columns(model: Model, wanted: Sequence[int]) -> tuple[pd.DataFrame, list[str]]:
@@ -21,14 +23,16 @@ def classical_columns(model: Model, wanted: Sequence[int]) -> tuple[pd.DataFrame
     Only the first of the `wanted` groups are tested. Positive favours the focal group.
     """
     responses = model.responses
+    if responses.is_sparse and responses.possible > _LARGEST_SPARSE_TABLE:
+        note = "Mantel-Haenszel is not shown: each person answered a small part of a large bank."
+        return pd.DataFrame(), [note]
     focal = responses.compared
     tops = np.array([points[-1] if points else 0 for points in responses.points])
     texts = np.full((len(focal), len(tops), 4), "", dtype=object)
     failures: dict[str, list[Any]] = {}
-    scores = responses.scores()
     for g in wanted[:_MOST_GROUPS] if tops.any() else ():
         try:
-            for i, cells in _compared(model, scores, tops, g):
+            for i, cells in _compared(model, tops, g):
                 texts[focal.index(g), i] = cells
         except DataError as error:  # Its way out is for a call of one's own.
             cause = str(error).split(". ")[0].rstrip(".")
@@ -41,9 +45,7 @@ def classical_columns(model: Model, wanted: Sequence[int]) -> tuple[pd.DataFrame
     return table, [*_notes(model, table), *notes]
 
 
-def _compared(
-    model: Model, scores: np.ndarray, tops: np.ndarray, group: int
-) -> Iterator[tuple[int, list[str]]]:
+def _compared(model: Model, tops: np.ndarray, group: int) -> Iterator[tuple[int, list[str]]]:
     """One group against the reference or, without one, against everyone else."""
     responses, used = model.responses, np.flatnonzero(tops)
     own = responses.group == group
@@ -55,7 +57,7 @@ def _compared(
     if not enough.any():
         raise DataError("It has too few responses.")
     # Items go by their positions, since a name might be read as a glob.
-    frame = pd.DataFrame(scores.T[used].compress(own | other, axis=1).T, columns=used, copy=False)
+    frame = pd.DataFrame(responses.scores(own | other).T[used].T, columns=used, copy=False)
     frame = frame.assign(focal=own[own | other].astype(int))
     options: dict[str, Any] = {"group": "focal", "reference": 0}
     options["categories"] = list(range(int(tops.max()) + 1))

@@ -15,8 +15,6 @@ from bayesdif.results.posterior import Posterior
 from bayesdif.results.tables.fit_tables import Tables
 from bayesdif.results.tables.one_trait import item_bounds
 
-_CHAINS_APART = 1.5
-
 
 class Findings(NamedTuple):
     """A posterior with its main tables. Those that its model does not have are None."""
@@ -38,9 +36,7 @@ class Findings(NamedTuple):
         posterior, model = tables.posterior, tables.model
         bound = item_bounds(model)[0]
         effect, size = (posterior.of_contrasts(name) / bound for name in ("effect", "size"))
-        # The mean of chains that lie apart fits nothing.
-        agree = posterior.convergence.rhat < _CHAINS_APART
-        sets = dependent_sets(model, posterior.positions) if agree else []
+        sets = dependent_sets(model, posterior.positions) if posterior.chains_agree else []
         return cls(
             posterior=posterior,
             dif=tables.dif(),

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesdif.checks.dependence import MOST_ITEMS
 from bayesdif.effects.decisions import FLAGGED, VERDICTS
 from bayesdif.errors import ConvergenceWarning, counted, listing, wrapped
 from bayesdif.inference.diagnostics import RHAT_BOUND, Convergence
@@ -240,6 +241,8 @@ def data_notes(model: Model) -> Iterator[str]:
     """What was left out, and what is thin."""
     responses = model.responses
     yield from model.notes
+    if len(responses.items) > MOST_ITEMS:
+        yield f"Only the {MOST_ITEMS} items with the most responses were searched for dependence."
     if responses.weights is not None:
         worth = f"{responses.frequency.sum():,.0f} equally weighted persons"
         yield f"Weighted by '{model.spec.weights}' within groups: worth about {worth}."

@@ -31,10 +31,24 @@ class Bends(NamedTuple):
     doubted: np.ndarray
     """Also those whose bend is past the negligible bound, but less certain."""
 
+    @classmethod
+    def untested(cls, model: Model) -> "Bends":
+        nowhere = np.zeros((len(model.design.covariates), len(model.anchors)), dtype=bool)
+        return cls(nowhere.astype(float), nowhere, nowhere)
+
     def of_contrasts(self, model: Model, pairs: Contrasts) -> np.ndarray:
         """(contrast, item): `doubted`."""
         groups = np.zeros((len(model.responses.groups), self.doubted.shape[1]), dtype=bool)
         return np.vstack([groups, self.doubted])[pairs.profiles]
+
+
+class _Residuals(NamedTuple):
+    """(response,)."""
+
+    person: np.ndarray
+    item: np.ndarray
+    score: np.ndarray
+    information: np.ndarray
 
 
 def bends(model: Model, position: np.ndarray, bound: np.ndarray) -> Bends:
@@ -47,14 +61,14 @@ def bends(model: Model, position: np.ndarray, bound: np.ndarray) -> Bends:
     level = FALSE_ALARMS / max(len(straight), 1) / shape[1]
     if straight:
         cells = mean_cells(model, position)
-        scores = np.zeros(responses.values.shape, np.float32)
-        information = np.zeros_like(scores)
-        for part in shift_scores(model, cells):
-            scores[part.persons] = part.scores.mean(axis=0)
-            information[part.persons] = part.information
+        parts = (
+            (part.persons[part.row], part.item, part.scores.mean(axis=0), part.information)
+            for part in shift_scores(model, cells)
+        )
+        residuals = _Residuals(*map(np.concatenate, zip(*parts, strict=True)))
         slopes = item_slopes(model, cells)
         for k in straight:
-            height[k], p[k] = _test(model, design.covariates[k], scores, information, slopes, level)
+            height[k], p[k] = _test(model, design.covariates[k], residuals, slopes, level)
     items = model.items
     height *= np.where(items.is_continuous, items.spread / items.pooled_sd / continuous.SCALE, 1)
     return Bends(height, (p < level) & (height > bound), (p < DOUBT) & (height > bound))
@@ -63,27 +77,28 @@ def bends(model: Model, position: np.ndarray, bound: np.ndarray) -> Bends:
 def _test(
     model: Model,
     term: Term,
-    scores: np.ndarray,
-    information: np.ndarray,
+    residuals: _Residuals,
     slopes: np.ndarray,
     level: float,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each item's height and p-value, from (person, item) twice and (cell, trait, item)."""
-    cell, frequency, count = model.design.cell, model.responses.frequency, scores.shape[1]
+    """Each item's height and p-value, with slopes (cell, trait, item)."""
+    cell, frequency, count = model.design.cell, model.responses.frequency, slopes.shape[-1]
     knots = spline_knots(term.values[term.concerns], frequency[term.concerns])
     if len(knots) < 3:
         return np.zeros(count), np.ones(count)
     anyone = np.unique(cell, return_index=True)[1]
     values, known = term.values[anyone], term.concerns[anyone]
+    person, item, scores, information = residuals
+    place, weight = item * len(anyone) + cell[person], frequency[person]
     total, mass, noise = (
-        _sums(cell, frequency**power, each)
+        np.bincount(place, weight**power * each, count * len(anyone)).reshape(count, -1)
         for power, each in ((1, scores), (1, information), (2, information))
     )
     # The inner knots' splines span all that is not a straight line.
     curves = _beyond_design(model, natural_spline(knots, values)[:, 1:-1] * known[:, None], mass)
     score = np.vecmat(total, curves)
     curvature, variance = (curves.mT @ (each[..., None] * curves) for each in (mass, noise))
-    variance = variance * _design_effect(model, curves, scores, variance)
+    variance = variance * _design_effect(model, curves, residuals, variance)
     # The ridge drops the directions in which an item's respondents do not vary.
     ridge = 1e-6 * np.eye(curves.shape[-1])
     precision = np.linalg.inv(variance + ridge)
@@ -108,7 +123,7 @@ def _test(
 
 
 def _sums(label: np.ndarray, weights: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """(person, item) to (item, label)."""
+    """(row, column) to (column, label)."""
     return np.array([np.bincount(label, weights * column) for column in values.T])
 
 
@@ -126,14 +141,19 @@ def _beyond_design(model: Model, curves: np.ndarray, mass: np.ndarray) -> np.nda
 
 
 def _design_effect(
-    model: Model, curves: np.ndarray, scores: np.ndarray, variance: np.ndarray
+    model: Model, curves: np.ndarray, residuals: _Residuals, variance: np.ndarray
 ) -> float:
     """Of the clusters, on the median item: a few items' real bends do not move that."""
     responses = model.responses
     if responses.clusters is None:
         return 1.0
-    between = [
-        (_sums(responses.clusters, responses.frequency * column, own[model.design.cell]) ** 2).sum()
-        for column, own in zip(scores.T, curves, strict=True)
-    ]
-    return max(1.0, float(np.median(between / (np.trace(variance, axis1=1, axis2=2) + 1e-9))))
+    order = np.argsort(residuals.item, kind="stable")
+    ends, between = np.cumsum(np.bincount(residuals.item, minlength=len(curves)))[:-1], []
+    for own, curve in zip(np.split(order, ends), curves, strict=True):
+        person = residuals.person[own]
+        weighted = responses.frequency[person] * residuals.score[own]
+        sums = _sums(responses.clusters[person], weighted, curve[model.design.cell[person]])
+        between.append((sums**2).sum())
+    return max(
+        1.0, float(np.median(np.array(between) / (np.trace(variance, axis1=1, axis2=2) + 1e-9)))
+    )

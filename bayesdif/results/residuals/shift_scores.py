@@ -23,13 +23,25 @@ _GOLDEN = (5**0.5 - 1) / 2
 
 
 class ShiftScores(NamedTuple):
-    """Of some persons. Both arrays are 0 where a response is missing."""
+    """Of the responses of some persons, sorted by person and then by item."""
 
     persons: np.ndarray
+    row: np.ndarray
+    """(response,): its person, as a position in `persons`."""
+    item: np.ndarray
     scores: np.ndarray
-    """(node, person, item): at a few equally likely nodes of the person's posterior."""
+    """(node, response): at a few equally likely nodes of the person's posterior."""
     information: np.ndarray
-    """(person, item): the scores' variance under the model."""
+    """(response,): the scores' variance under the model."""
+
+
+class _Table(NamedTuple):
+    """A batch's residuals, for each of its items in each cell in turn."""
+
+    scores: np.ndarray
+    """(row, node, category). A continuous item has the coefficients of a polynomial."""
+    information: np.ndarray
+    """(row, node)."""
 
 
 def mean_cells(model: Model, position: np.ndarray) -> np.ndarray:
@@ -64,26 +76,34 @@ def shift_scores(model: Model, cells: np.ndarray) -> Iterator[ShiftScores]:
         generator.random(len(of_person)) < integrator.off_scale(cells).sum(axis=1)[of_person]
     )
     order, starts = integrator.patterns.persons_in_order()
+    present, tables = np.zeros(0), {}
     for own, nodes, weights in integrator.posteriors(cells, generator):
         places = np.arange(int(starts[own[0]]), int(starts[own[-1] + 1]))
         persons = order[places]
-        row = of_person[persons] - own[0]
-        node = _systematic_sample(weights, row, places * _GOLDEN % 1)
-        present, table = np.unique(model.design.cell[persons], return_inverse=True)
-        if nodes.ndim == 3:  # With nodes of their own, persons have tables of their own.
-            nodes = nodes[row, :, node].transpose(1, 2, 0)
-            present, table = present[table], np.arange(len(persons))
-            node = np.arange(len(node))[:, None]
-        at = nodes[0] if items.traits == 1 else nodes
-        answers = (model.responses.values[persons] - items.centre) / items.spread
-        answers[off_scale[persons]] = np.nan
-        parts = [
-            _of_batch(batch, cells[present], at, answers[:, batch.items], table, node)
-            for batch in items.batches
-        ]
-        yield ShiftScores(
-            persons, *(items.in_item_order(each) for each in zip(*parts, strict=True))
-        )
+        pattern, cell = of_person[persons] - own[0], model.design.cell[persons]
+        node = _systematic_sample(weights, pattern, places * _GOLDEN % 1)
+        row, item, value = model.responses.answers_of(persons)
+        answers = (value - items.centre[item]) / items.spread[item]
+        if nodes.ndim == 2 and not np.array_equal(present, present := np.unique(cell)):
+            at = nodes[0] if items.traits == 1 else nodes
+            tables = {batch: _table(batch, cells[present], at) for batch in items.batches}
+        found = np.zeros((_NODES_PER_PERSON + 1, len(row)), np.float32)
+        for batch, chosen, position in items.in_batches(item):
+            who = row[chosen]
+            if nodes.ndim == 2:
+                table, at = tables[batch], node[:, who]
+                line = np.searchsorted(present, cell)[who] * len(batch.items) + position
+            else:  # With nodes of their own, responses have tables of their own.
+                used, start = np.unique(cell, return_inverse=True)
+                each = batch.for_each(position, start[who] * cells.shape[1])
+                z = nodes[pattern, :, node].transpose(1, 2, 0)[who]
+                table = _table(each, cells[used].ravel(), z[:, None] if items.traits == 1 else z)
+                line, at = np.arange(len(who)), np.arange(_NODES_PER_PERSON)[:, None]
+            entry = line * table.information.shape[1] + at
+            found[:-1, chosen] = _looked_up(batch, table, entry, answers[chosen])
+            found[-1, chosen] = table.information.take(entry).mean(axis=0)
+        found *= ~off_scale[persons][row]
+        yield ShiftScores(persons, row, item, found[:-1], found[-1])
 
 
 def _systematic_sample(weights: np.ndarray, row: np.ndarray, offset: np.ndarray) -> np.ndarray:
@@ -92,29 +112,23 @@ def _systematic_sample(weights: np.ndarray, row: np.ndarray, offset: np.ndarray)
     return nodes_at_shares(weights, row, shares.clip(1e-9, 1 - 1e-9))
 
 
-def _of_batch(
-    batch: ItemBatch,
-    cells: np.ndarray,
-    nodes: np.ndarray,
-    answers: np.ndarray,
-    table: np.ndarray,
-    node: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """`table` is each person's row of `cells`, and `node` (draw, person) their nodes."""
-    shifted = cells.copy()
-    shifted[:, batch.locations] += _STEP
-    log_p = batch.log_probabilities(cells, nodes)
+def _table(batch: ItemBatch, parameters: np.ndarray, nodes: np.ndarray) -> _Table:
+    shifted = parameters.copy()
+    shifted[..., batch.locations] += _STEP
+    log_p = batch.log_probabilities(parameters, nodes)
     change = (batch.log_probabilities(shifted, nodes) - log_p) / _STEP
-    given, answers = ~np.isnan(answers), np.nan_to_num(answers)
-    # (cell, node, item, category), so that a person's items lie side by side.
-    by_node = np.ascontiguousarray(change.transpose(0, 3, 1, 2), np.float32)
     if batch.family.continuous:
-        scores = np.vecdot(by_node[table, node], answers[..., None] ** np.arange(3))
         information = change[..., 1, :] ** 2 * continuous.moments(log_p)[1]
     else:
-        width = by_node[0, 0].size
-        column = np.arange(0, width, batch.categories) + answers.astype(int)
-        scores = by_node.take(((table * by_node.shape[1] + node) * width)[..., None] + column)
         information = (np.exp(log_p) * change**2).sum(axis=-2)
-    information = np.ascontiguousarray(information.mT, np.float32)[table, node].mean(axis=0)
-    return scores * given, information * given
+    parts = change.reshape(-1, *change.shape[-2:]).mT, information.reshape(-1, change.shape[-1])
+    return _Table(*(np.ascontiguousarray(part, np.float32) for part in parts))
+
+
+def _looked_up(
+    batch: ItemBatch, table: _Table, entry: np.ndarray, answers: np.ndarray
+) -> np.ndarray:
+    """(draw, response): the scores, where `entry` counts through the table's rows and nodes."""
+    if batch.family.continuous:
+        return np.vecdot(table.scores.reshape(-1, 3)[entry], np.vander(answers, 3, increasing=True))
+    return table.scores.take(entry * batch.categories + answers.astype(int))

@@ -122,6 +122,8 @@ class Tables:
     @cached_property
     def bends(self) -> Bends:
         """Of the items' DIF along the covariates that were fitted as straight lines."""
+        if not self.posterior.chains_agree:
+            return Bends.untested(self.model)
         return bends(self.model, self.posterior.positions, one_trait.item_bounds(self.model)[0])
 
     def _dif(self, pairs: Contrasts) -> pd.DataFrame:
