@@ -8,15 +8,16 @@ import sys
 import jax
 import numpy as np
 import pytest
-from helpers import disagreement, jit_once, pack
+from helpers import disagreement, jit_once, model_of, pack
 
 import bayesdif as bd
-from bayesdif.api import sampling
+from bayesdif.api import placing, sampling
 from bayesdif.inference import padding
 from bayesdif.inference.prepare import prepare
 from bayesdif.inference.split_hmc import engines
 from bayesdif.inference.split_hmc.sampler import TunedSampler
 from bayesdif.model.build import build_model
+from bayesdif.model.likelihood import on_grid
 from bayesdif.model.likelihood.packed import Capacity, Observed
 from bayesdif.model.likelihood.tiles import pack_alike
 from bayesdif.model.parameters.equations import register_with_jax
@@ -52,6 +53,36 @@ def test_a_gpu_gives_the_posterior_of_a_cpu(many):
     assert fit.device.startswith("gpu") and disagreement(fit, many["a"]) < 4.5
 
 
+@pytest.fixture
+def beside_a_gpu(monkeypatch):
+    cpu = devices.place("cpu")
+    monkeypatch.setattr(devices, "place", lambda name: cpu if name == "cpu" else LIKE_A_GPU)
+    placing.fault_of.cache_clear()
+    yield
+    placing.fault_of.cache_clear()
+
+
+def test_auto_takes_a_gpu_only_for_long_jobs(beside_a_gpu):
+    small, large = model_of(SMALL[0]), model_of(bd.simulate([3000] * 26, 28, seed=1))
+    jobs = [small], [small] * 1000, [large]
+    assert [placing.placement_for("auto", job).side_by_side for job in jobs] == [False, True, True]
+    assert placing.placement_for("gpu", [small]).side_by_side
+    assert not placing.placement_for("cpu", [large]).side_by_side
+
+
+def test_a_gpu_that_rounds_to_tf32_is_refused(beside_a_gpu, monkeypatch):
+    def rounded(table, *others):
+        return integrate(jax.lax.reduce_precision(table, 8, 10), *others)
+
+    integrate, function = on_grid.integrate, placing._value_and_gradient.__wrapped__
+    monkeypatch.setattr(on_grid, "integrate", rounded)
+    monkeypatch.setattr(placing, "_value_and_gradient", jit_once(lambda *given: function(*given)))
+    with pytest.raises(bd.DataError, match=r"differs from the CPU's.*device='cpu'"):
+        bd.fit(SMALL[0], group="group", device="gpu")
+    with pytest.warns(RuntimeWarning, match="The CPU is used instead"):
+        assert not placing.placement_for("auto", [model_of(SMALL[0])] * 1000).side_by_side
+
+
 def test_each_of_many_is_the_fit_that_its_spec_gives_alone(many):
     assert list(many) == ["a", "b", "c"] and len({fit.spec.seed for fit in many.values()}) == 3
     assert [len(fit.audit.group) for fit in many.values()] == [1000, 1200, 1400]
@@ -62,7 +93,7 @@ def test_data_sets_side_by_side_share_one_compilation(many, monkeypatch):
     monkeypatch.setattr(devices, "place", lambda name: LIKE_A_GPU)
     monkeypatch.setattr("bayesdif.api.many._MOST_SIDE_BY_SIDE", 2)
     before = engines.of_fits._cache_size()
-    fits = bd.fit_many(SMALL, group="group", seed=2)
+    fits = bd.fit_many(SMALL, group="group", seed=2, device="gpu")
     assert engines.of_fits._cache_size() == before + 1
     assert all(disagreement(*both) < 4.5 for both in zip(fits, many.values(), strict=True))
 
@@ -137,12 +168,13 @@ def test_the_step_lowers_for_cuda_without_callbacks_or_tf32(double_precision):
 
 SHARDED = """
 import jax, numpy as np, bayesdif as bd
+from bayesdif.api import sampling
 from bayesdif.runtime import devices
 frame, fits = bd.simulate(400, 8, seed=1), []
 devices._PERSONS_PER_DEVICE = 1
 for count in (1, 2):
     placement = devices.Placement(tuple(jax.devices("cpu")[:count]), True, 2**30)
-    devices.place = lambda name: placement
+    sampling.placement_for = lambda *_: placement
     fits.append(bd.fit(frame, group="group", seed=1, chains=2, max_draws=25))
 from bayesdif.model.likelihood.patterns import collapse
 from bayesdif.model.likelihood.tiles import pack_alike

@@ -68,7 +68,7 @@ def fit(
         **options
         spec: A `Spec` or a TOML file with any of the options above. Arguments override it.
         program: A NumPyro program of your own, for stock NUTS. See `Likelihood`.
-        progress: Whether to show a progress bar in a terminal or notebook.
+        progress: Whether to announce a long fit, and show a bar in a terminal or notebook.
 
     Raises:
         DataError: For unusable data or options, naming the cause and the way out.

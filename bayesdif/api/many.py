@@ -11,7 +11,9 @@ import numpy as np
 import pandas as pd
 
 from bayesdif.api import sampling
+from bayesdif.api.cost import waiting_seconds
 from bayesdif.api.fit_result import Fit
+from bayesdif.api.placing import placement_for
 from bayesdif.data.intake import Table, read_responses
 from bayesdif.errors import ConvergenceWarning, DataError, listing
 from bayesdif.inference import padding
@@ -22,8 +24,7 @@ from bayesdif.inference.split_hmc import engines
 from bayesdif.inference.split_hmc.sampler import TunedSampler
 from bayesdif.model.build import Model, build_model
 from bayesdif.model.spec import Spec
-from bayesdif.present.progress import counter
-from bayesdif.runtime import devices
+from bayesdif.present.progress import Forecast, counter
 from bayesdif.runtime.devices import Placement
 from bayesdif.runtime.threads import in_threads
 
@@ -63,14 +64,16 @@ def fit_many(
     chosen = Spec.combine(spec, **options)
     if chosen.sampler != "tuned":
         raise DataError("fit_many uses the tuned sampler. For another, call fit on each data set.")
-    placement = devices.place(chosen.device).for_persons(0)
     seeds = np.random.default_rng(chosen.seed).integers(2**31, size=len(named))
     models = {}
     for (name, data), seed in zip(named.items(), seeds, strict=True):
         with _blaming(name):
             own = sampling.settled(chosen.model_copy(update={"seed": int(seed)}), False)
             models[name] = build_model(read_responses(data, own), own)
-    with placement.active(), counter("data sets", len(models), progress) as count:
+    placement = placement_for(chosen.device, models.values()).for_persons(0)
+    forecast = Forecast("Fitting these data sets", progress, placement.side_by_side)
+    forecast.expect(waiting_seconds(models.values()))
+    with placement.active(), counter("data sets", len(models), progress, forecast) as count:
         fits = dict(zip(models, _fit_models(models, placement, count), strict=True))
     if unsettled := [name for name, fit in fits.items() if not fit.converged]:
         warnings.warn(

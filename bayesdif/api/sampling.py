@@ -4,6 +4,8 @@ import secrets
 from dataclasses import replace
 from functools import partial
 
+from bayesdif.api.cost import waiting_seconds
+from bayesdif.api.placing import placement_for
 from bayesdif.data.responses import Responses
 from bayesdif.errors import DataError
 from bayesdif.inference import padding
@@ -17,12 +19,11 @@ from bayesdif.inference.split_hmc.sampler import TunedSampler
 from bayesdif.model.build import Model, build_model
 from bayesdif.model.custom_program import CustomProgram
 from bayesdif.model.spec import Spec
-from bayesdif.present.progress import progress_bar
+from bayesdif.present.progress import Forecast, progress_bar
 from bayesdif.results.contrasts import contrasts
 from bayesdif.results.direct import Unshrunk
 from bayesdif.results.posterior import Posterior
 from bayesdif.results.reported import reported
-from bayesdif.runtime import devices
 from bayesdif.runtime.devices import Placement
 
 
@@ -36,13 +37,17 @@ def fit_responses(
         spec = spec.model_copy(update={"sampler": "program"})
     elif spec.sampler == "program":
         raise DataError("This spec belongs to a program of your own. Pass that as program=.")
-    placement = devices.place(spec.device).for_persons(len(responses.group))
+    model = build_model(responses, spec)
+    placement = placement_for(spec.device, [model]).for_persons(len(responses.group))
     spec = settled(spec, placement.side_by_side and spec.sampler == "tuned")
-    with placement.active(), progress_bar(progress) as report:
-        model = build_model(responses, spec)
-        most = most_draws(model)
+    model = replace(model, spec=spec)
+    most, forecast = most_draws(model), Forecast("This fit", progress, placement.side_by_side)
+    forecast.expect(waiting_seconds([model]))
+    with placement.active(), progress_bar(progress, forecast) as report:
         report("Finding the mode", 0, None)
         mode, expansion = prepare(model)
+        if mode.model.additions != model.additions:
+            forecast.expect(waiting_seconds([mode.model]), ", with the additions that it chose")
         ((mode, packed),) = padding.padded([mode], placement, spec.chains or 0)
         report("Compiling", 0, None)
         if spec.sampler == "tuned":

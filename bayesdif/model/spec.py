@@ -100,7 +100,7 @@ class Spec(AdditionOptions, FactorOptions, ItemOptions):
         default="tuned", description='"tuned", or "nuts" for the stock NUTS of NumPyro.'
     )
     device: Annotated[str, one_of(("auto", "cpu", "gpu"))] = Field(
-        default="auto", description='Where to sample. "auto" takes a GPU if JAX sees one.'
+        default="auto", description='Where to sample. "auto" takes a GPU only for a long job.'
     )
     chains: int | None = Field(
         default=None,

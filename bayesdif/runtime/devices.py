@@ -79,7 +79,7 @@ class Placement(NamedTuple):
 
 
 def place(device: str) -> Placement:
-    """For "cpu", "gpu", or "auto", which takes the GPUs if JAX sees any."""
+    """For "cpu", "gpu", or "auto", which takes the GPUs if JAX sees any, whatever the job."""
     if device != "cpu":
         try:
             gpus = tuple(jax.local_devices(backend="gpu"))
