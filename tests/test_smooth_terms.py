@@ -1,5 +1,7 @@
 """`s(age)`, and what a straight line says of DIF that bends."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -124,6 +126,8 @@ def test_a_straight_line_does_not_clear_a_bend_and_the_summary_gives_the_call():
     assert (dif["verdict"] == "negligible").sum() >= 7
     assert "DIF bends along age in I4 (by" in text
     assert "bd.fit(data, covariates='s(age)')" in text
+    apart = replace(fit.posterior, convergence=fit.convergence._replace(converged=False, rhat=2))
+    assert "Misfit" not in repr(bd.Fit(apart))
 
 
 def test_a_bend_is_measured_and_the_traits_own_is_not_taken_for_dif():

@@ -6,12 +6,16 @@ import numpy as np
 import pandas as pd
 import pytest
 from routing import routed
+from scipy.special import expit
+from scipy.stats import binom
 
 import bayesdif as bd
 from bayesdif.checks import dependence, tallies
 from bayesdif.checks.replicates import Blocks, SparseBlocks
 from bayesdif.data.keying import correlations
+from bayesdif.effects.total import cut_effects
 from bayesdif.model.build import build_model
+from bayesdif.model.latent import Latent
 from bayesdif.results.residuals.shift_scores import shift_scores
 
 LONG = {"person": "person", "item": "item", "response": "response", "group": "group"}
@@ -122,7 +126,7 @@ def test_residuals_at_the_persons_own_nodes_are_the_responses_less_their_probabi
     parts = list(shift_scores(model, cells))
     assert sum(len(part.item) for part in parts) == model.responses.answered.sum()
     for persons, row, item, scores, information in parts:
-        p = 1 / (1 + np.exp(-cells[model.design.cell[persons[row]], 32 + item]))
+        p = expit(cells[model.design.cell[persons[row]], 32 + item])
         residuals = model.responses.values[persons[row], item] - p
         np.testing.assert_allclose(scores, np.broadcast_to(residuals, scores.shape), atol=1e-3)
         np.testing.assert_allclose(information, p * (1 - p), atol=1e-3)
@@ -135,3 +139,11 @@ def test_the_pairs_are_the_same_with_and_without_the_zeros(monkeypatch):
     monkeypatch.setattr(dependence, "_SPARSE", 1)
     sparse = dependence.residual_pairs(model, cells.cells, kept)
     np.testing.assert_allclose(sparse, dense, rtol=1e-4, atol=1e-5)
+
+
+def test_a_long_tests_chance_of_passing_is_binomial():
+    spec = bd.Spec(group="group")
+    items = build_model(bd.audit(bd.simulate(50, 130, seed=1), spec), spec).items
+    latent, focal, fair = Latent.standard_normal(1), *np.repeat([[0, 0.2], [0, 0.0]], 130, axis=1)
+    found = cut_effects(items, focal, fair, latent, 70).pass_change
+    assert found == pytest.approx(binom.sf(69, 130, expit(0.2)) - binom.sf(69, 130, 0.5), abs=1e-9)

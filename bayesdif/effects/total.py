@@ -1,8 +1,9 @@
 """What DIF does to the total score."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
+import scipy  # It imports its parts on first use.
 from scipy.special import ndtr
 
 from bayesdif.effects.items import category_points
@@ -12,6 +13,7 @@ from bayesdif.model.latent import AVERAGING_GRID, Latent
 from bayesdif.model.likelihood.quadrature import normal_grid
 
 _FINE = normal_grid(91, 4.5)
+_MOST_TO_RECURSE = 40
 
 
 def _interpolation() -> np.ndarray:
@@ -85,12 +87,9 @@ def _at_crossing(distance: np.ndarray, values: np.ndarray) -> np.ndarray:
 def _totals(
     items: Items, parameters: np.ndarray, nodes: np.ndarray, cut: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The chance of reaching the cut, and the expected total: (..., node) each.
-
-    Lord and Wingersky's recursion gives the distribution of the categorical items' sum.
-    """
+    """The chance of reaching the cut, and the expected total: (..., node) each."""
     shape = (*parameters.shape[:-1], nodes.shape[-1])
-    sums, mean, variance = np.ones((1, *shape)), np.zeros(shape), np.zeros(shape)
+    chances, mean, variance = [], np.zeros(shape), np.zeros(shape)
     for batch in items.batches:
         table = batch.log_probabilities(parameters, nodes)
         if batch.family.continuous:
@@ -99,10 +98,32 @@ def _totals(
             variance += (spread**2 * moments[1]).sum(axis=-2)
             continue
         for i, points in enumerate(category_points(items, batch).astype(int)):
-            longer = np.zeros((len(sums) + points[-1], *shape))
-            for category, score in enumerate(points):
-                longer[score : score + len(sums)] += sums * np.exp(table[..., i, category, :])
-            sums = longer
+            chances.append((points, np.exp(table[..., i, :, :])))
+    sums = _sum_distribution(chances, shape)
     totals = np.arange(len(sums)).reshape(-1, *[1] * len(shape)) + mean
     reaches = ndtr((totals - cut) / np.sqrt(variance)) if variance.any() else totals >= cut
     return (sums * reaches).sum(axis=0), (sums * totals).sum(axis=0)
+
+
+def _sum_distribution(
+    chances: list[tuple[np.ndarray, np.ndarray]], shape: tuple[int, ...]
+) -> np.ndarray:
+    """(sum, ..., node), from each item's points and their chances (..., category, node).
+
+    Lord and Wingersky's recursion grows with the square of the items, so a long test is halved.
+    """
+    if (half := len(chances) // 2) > _MOST_TO_RECURSE // 2:
+        first, second = (
+            _sum_distribution(each, shape) for each in (chances[:half], chances[half:])
+        )
+        length = len(first) + len(second) - 1
+        size = cast(int, scipy.fft.next_fast_len(length, real=True))
+        product = np.fft.rfft(first, size, axis=0) * np.fft.rfft(second, size, axis=0)
+        return np.fft.irfft(product, size, axis=0)[:length].clip(0)
+    sums = np.ones((1, *shape))
+    for points, own in chances:
+        longer = np.zeros((len(sums) + points[-1], *shape))
+        for category, score in enumerate(points):
+            longer[score : score + len(sums)] += sums * own[..., category, :]
+        sums = longer
+    return sums

@@ -69,7 +69,7 @@ class Plots:
 
     @_drawn
     def heat_map(self, items: Any = None, groups: Any = None) -> Figure:
-        """The effect of every item in every group. Blue favours the group."""
+        """The effect of each item in each group. Blue favours the group."""
         rows, of_groups = self._some_rows(groups, self._items(items), _MOST_COLUMNS)
         most = np.clip(_MOST_COLUMNS // len(rows) * row_figures.ROWS, row_figures.ROWS, _MOST_ROWS)
         chosen, of_items = self._some_items(items, rows, most)

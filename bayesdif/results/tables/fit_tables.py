@@ -87,7 +87,7 @@ class Tables:
         groups = len(self.model.responses.groups)
         if groups < 2:
             raise DataError("This fit has no groups. Fit it with group=.")
-        if groups > 2:
+        if groups > 2 and self.model.responses.reference is not None:
             effect = self._of.effects(contrasts(self.model, None, covariates=False))["effect"]
         else:
             effect = self.posterior.pooled("effect")[:, :groups]
