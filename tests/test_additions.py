@@ -77,7 +77,7 @@ def test_the_screen_is_the_same_in_pieces(monkeypatch):
 
     def statistics():
         gains = screen._off_scale_gains(mode, ("floor", "random"))
-        return np.hstack([*gains.values(), *map(np.ravel, screen._score_tests(mode))])
+        return np.hstack([*gains.values(), *map(np.ravel, screen._tests_of_short(mode))])
 
     whole = statistics()
     monkeypatch.setattr(screen, "_PATTERNS_AT_ONCE", 130)

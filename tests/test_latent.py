@@ -120,9 +120,9 @@ def test_a_fit_finds_it_and_uses_it_in_effects_scores_checks_plots_and_files(fra
     assert impact["skewness_low"] < second.stats("s") < impact["skewness_high"] < 0
     points = second.expect(lambda x: special.expit(2 * x - 1.227) - special.expit(2 * x - 0.227))
     assert dif["points_low"] < points < dif["points_high"]
-    values = fit.scores()["pv1"].groupby(frame["group"])
-    np.testing.assert_allclose(values.mean(), fit.impact()["mean"], atol=0.08)
-    np.testing.assert_allclose(values.skew(), fit.impact()["skewness"], atol=0.3)
+    values = fit.scores(20).filter(like="pv").groupby(frame["group"])
+    np.testing.assert_allclose(values.mean()["pv1"], fit.impact()["mean"], atol=0.08)
+    np.testing.assert_allclose(values.skew().mean(axis=1), fit.impact()["skewness"], atol=0.15)
     assert not fit.check(100)["alarm"].any()
     x, density = fit.plot.latent().axes[0].lines[0].get_data()
     assert x[density.argmax()] < -0.2  # The reference has mean 0, and a long upper tail.

@@ -17,9 +17,9 @@ from bayesdif.api.placing import placement_for
 from bayesdif.data.intake import Table, read_responses
 from bayesdif.errors import ConvergenceWarning, DataError, listing
 from bayesdif.inference import padding
-from bayesdif.inference.laplace import Expansion
 from bayesdif.inference.mode import Mode
 from bayesdif.inference.prepare import prepare
+from bayesdif.inference.size import AnyExpansion
 from bayesdif.inference.split_hmc import engines
 from bayesdif.inference.split_hmc.sampler import TunedSampler
 from bayesdif.model.build import Model, build_model
@@ -96,7 +96,7 @@ def _blaming(name: Any) -> Iterator[None]:
 def _fit_models(
     models: Mapping[Any, Model], placement: Placement, count: Callable[[], Any]
 ) -> list[Fit]:
-    def start(name: Any) -> tuple[int, Mode, Expansion]:
+    def start(name: Any) -> tuple[int, Mode, AnyExpansion]:
         with _blaming(name):
             return sampling.most_draws(models[name]), *prepare(models[name])
 

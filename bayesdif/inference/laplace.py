@@ -82,6 +82,9 @@ class Expansion(NamedTuple):
         of_outer = outer @ self.outer + blocks @ cross
         return np.hstack([self.outer_linear - of_outer, self.block_linear.ravel() - of_blocks])
 
+    def under(self, prior: NormalPrior) -> "Factor":
+        return factorize(self, prior)
+
     def among(self, slots: np.ndarray) -> np.ndarray:
         """From (..., slot) to the part (..., slot, slot) of H."""
         size, width = len(self.outer), self.block_linear.shape[1]
@@ -149,6 +152,20 @@ class Factor(NamedTuple):
     def mean(self) -> np.ndarray:
         size = len(self.shared.shift) + len(self.shift) + self.blocks.shift.size
         return np.asarray(self.draw(np.zeros(size)))
+
+    def variances(self) -> np.ndarray:
+        """(slot,). The shared parameters' are given the terms, and the blocks' given both."""
+        roots = self.shared.root, _inverse(self.upper.T).T, self.blocks.root
+        return np.concatenate([(root**2).sum(axis=-1).ravel() for root in roots])
+
+    def log_determinant(self) -> float:
+        """Of the precision."""
+        triangles = self.upper, self.shared.lower, self.blocks.lower
+        return 2 * sum(np.log(np.diagonal(each, axis1=-2, axis2=-1)).sum() for each in triangles)
+
+    def squared_distance(self, position: np.ndarray) -> float:
+        """From the mean, in SDs."""
+        return float((self.whiten(position) ** 2).sum())
 
     def whiten(self, position: Array) -> Array:
         """The inverse of `draw`."""
@@ -220,13 +237,6 @@ def term_moments(factor: Factor) -> tuple[Array, Array]:
     return moments(_inverse(factor.upper.T).T, factor.shift)
 
 
-def coefficient_moments(factor: Factor) -> tuple[np.ndarray, np.ndarray]:
-    """Means and variances, flat. The blocks' are given the mean of the outer parameters."""
-    centre, shared = factor.mean(), len(factor.shared.shift)
-    of_terms, of_blocks = _inverse(factor.upper.T).T, factor.blocks.root
-    return centre[shared:], np.append((of_terms**2).sum(axis=-1), (of_blocks**2).sum(axis=-1))
-
-
 def expand(equations: Equations, position: np.ndarray, curvature: Curvature) -> Expansion:
     """Map the curvature back to the free parameters.
 
@@ -235,11 +245,12 @@ def expand(equations: Equations, position: np.ndarray, curvature: Curvature) -> 
     """
     layout = equations.layout
     size, blocks, width = layout.outer_size, layout.blocks, layout.width
-    jacobian = _jacobian(equations, position)
-    hessian = jacobian @ curvature.information @ jacobian.transpose(0, 2, 1)
-    own = position[size:].reshape(len(jacobian), -1)
-    local = np.column_stack([np.tile(position[:size], (len(jacobian), 1)), own])
-    linear = _times(jacobian, curvature.gradient) + _times(hessian, local)
+    moves = np.append(np.arange(size), np.tile(size + np.arange(width), blocks))
+    mapping = jacobian(equations, position, moves)
+    hessian = mapping @ curvature.information @ mapping.transpose(0, 2, 1)
+    own = position[size:].reshape(len(mapping), -1)
+    local = np.column_stack([np.tile(position[:size], (len(mapping), 1)), own])
+    linear = _times(mapping, curvature.gradient) + _times(hessian, local)
     return Expansion(
         outer=hessian[:, :size, :size].sum(axis=0),
         cross=hessian[:, size:, :size].reshape(blocks, width, size),
@@ -249,11 +260,9 @@ def expand(equations: Equations, position: np.ndarray, curvature: Curvature) -> 
     )
 
 
-def _jacobian(equations: Equations, position: np.ndarray) -> np.ndarray:
-    """(unit, outer + own coefficient, coordinate). All blocks move at once."""
-    layout, design = equations.layout, equations.design
-    own = layout.outer_size + np.arange(layout.width)
-    moves = np.append(np.arange(layout.outer_size), np.tile(own, layout.blocks))
+def jacobian(equations: Equations, position: np.ndarray, moves: np.ndarray) -> np.ndarray:
+    """(unit, move, coordinate). `moves` (slot,) numbers the sets of slots that move at once."""
+    design = equations.design
 
     def coordinates(positions: np.ndarray) -> np.ndarray:
         return design.coordinates(equations.cells(positions))

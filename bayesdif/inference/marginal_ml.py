@@ -20,7 +20,8 @@ from bayesdif.model.build import Model
 from bayesdif.model.families import SHAPE_PARAMETERS
 from bayesdif.model.items import rescale
 from bayesdif.model.likelihood.marginal import integrate
-from bayesdif.model.likelihood.patterns import ROWS_PER_STEP, collapse
+from bayesdif.model.likelihood.patterns import collapse
+from bayesdif.model.likelihood.pieces import ROWS_PER_STEP
 from bayesdif.model.parameters.start import rough_position
 
 MEAN, LOG_SD = -2, -1

@@ -8,9 +8,10 @@ import numpy as np
 
 from bayesdif.inference.integration.choice import for_likelihood
 from bayesdif.inference.integration.integrator import Curvature, Integrator
-from bayesdif.inference.laplace import Expansion, expand, factorize
+from bayesdif.inference.laplace import Expansion, expand
 from bayesdif.inference.newton import Height, halve_step, shortened
 from bayesdif.inference.prior import Prior, read_prior
+from bayesdif.inference.size import AnyExpansion, expansion_at
 from bayesdif.model.build import Model
 from bayesdif.model.parameters.rows import NONE, where
 from bayesdif.model.parameters.start import rival_starts
@@ -45,7 +46,13 @@ class Mode(NamedTuple):
     def curvature(self, with_scores: bool = False) -> Curvature:
         return self.integrator.curvature(self.cells, with_scores)
 
-    def expansion(self) -> Expansion:
+    def expansion(self) -> AnyExpansion:
+        return expansion_at(self.integrator, self.position)
+
+    def dense_expansion(self, at_hand: AnyExpansion | None = None) -> Expansion:
+        """For the samplers that move all items together, however many there are."""
+        if isinstance(at_hand, Expansion):
+            return at_hand
         return expand(self.model.equations, self.position, self.curvature())
 
     def log_likelihood(self) -> float:
@@ -58,14 +65,14 @@ class Mode(NamedTuple):
         return self.log_likelihood() + normal.log_kernel(*free)
 
 
-def find_mode(model: Model) -> tuple[Mode, Expansion]:
+def find_mode(model: Model) -> tuple[Mode, AnyExpansion]:
     """The mode, with an integrator that is verified there, and the expansion around it."""
     position, *rivals = rival_starts(model)
     integrator = for_likelihood(model, model.equations.cells(position))
     return verified_mode(Mode(integrator, read_prior(model.table), position), rivals)
 
 
-def verified_mode(mode: Mode, rivals: Sequence[np.ndarray] = ()) -> tuple[Mode, Expansion]:
+def verified_mode(mode: Mode, rivals: Sequence[np.ndarray] = ()) -> tuple[Mode, AnyExpansion]:
     """`find_mode` from a start, and any rival ones."""
     while True:
         mode, expansion = _highest(mode, rivals)
@@ -76,7 +83,7 @@ def verified_mode(mode: Mode, rivals: Sequence[np.ndarray] = ()) -> tuple[Mode, 
             return mode, expansion
 
 
-def _highest(mode: Mode, rivals: Sequence[np.ndarray]) -> tuple[Mode, Expansion]:
+def _highest(mode: Mode, rivals: Sequence[np.ndarray]) -> tuple[Mode, AnyExpansion]:
     """Climb from rival starts too. No chain would leave a lower mode, and all would agree."""
     found = _climb_upright(mode)
     for position in rivals:
@@ -87,17 +94,17 @@ def _highest(mode: Mode, rivals: Sequence[np.ndarray]) -> tuple[Mode, Expansion]
     return found
 
 
-def with_learned_spreads(mode: Mode, expansion: Expansion) -> Mode:
+def with_learned_spreads(mode: Mode, expansion: AnyExpansion) -> Mode:
     """With the normal stand-in for the items' prior that suits the posterior."""
     prior, layout = mode.prior, mode.model.table.layout
     for _ in range(_EM_STEPS):
-        factor = factorize(expansion, prior.all_in_slab())
-        variances = (np.asarray(factor.shared.root) ** 2).sum(axis=1)
-        prior = prior.suited_to(layout.split(factor.mean())[0], variances)
+        factor = expansion.under(prior.all_in_slab())
+        shared = (each[: layout.shared] for each in (factor.mean(), factor.variances()))
+        prior = prior.suited_to(*shared)
     return mode._replace(prior=prior)
 
 
-def _climb_upright(mode: Mode) -> tuple[Mode, Expansion]:
+def _climb_upright(mode: Mode) -> tuple[Mode, AnyExpansion]:
     """`climb`, and again if a step has thrown a group's slopes through zero.
 
     The likelihood is the same with all of a group's slopes turned. That mirror image is a local
@@ -123,8 +130,8 @@ def _climb_upright(mode: Mode) -> tuple[Mode, Expansion]:
 
 
 def climb(
-    mode: Mode, sd: np.ndarray | None = None, expansion: Expansion | None = None
-) -> tuple[Mode, Expansion]:
+    mode: Mode, sd: np.ndarray | None = None, expansion: AnyExpansion | None = None
+) -> tuple[Mode, AnyExpansion]:
     """Newton steps until less than one posterior SD is left to go.
 
     The result only shapes proposals and starts the chains, so stopping short costs only speed.
@@ -138,9 +145,9 @@ def climb(
     normal = mode.prior.with_sd(mode.prior.slab if sd is None else sd)
     taken = np.zeros(len(mode.position))
     for _ in range(_MOST_STEPS):
-        factor = factorize(expansion, normal)
+        factor = expansion.under(normal)
         stalled = len(heights) > 5 and abs(heights[-1] - max(heights[:-3])) < 1
-        if stalled or (factor.whiten(mode.position) ** 2).sum() < 1:
+        if stalled or factor.squared_distance(mode.position) < 1:
             break
         step = shortened(factor.mean() - mode.position, 1.5)
         if step @ taken < -0.4 * max(taken @ taken, step @ step):

@@ -11,10 +11,10 @@ from numpyro import handlers
 from numpyro.infer import NUTS, init_to_median
 from numpyro.infer.hmc import HMCState
 
-from bayesdif.inference import laplace
 from bayesdif.inference.chains import CHUNK, Chunk, Variables
 from bayesdif.inference.mode import Mode
 from bayesdif.inference.prior import draw_centres_and_variances
+from bayesdif.inference.size import AnyExpansion
 from bayesdif.model import program
 from bayesdif.model.custom_program import SCOPE, CustomProgram, scoped_program
 from bayesdif.model.likelihood.packed import Observed, PackedResponses
@@ -29,7 +29,7 @@ class StockSampler:
     def __init__(
         self,
         mode: Mode,
-        expansion: laplace.Expansion,
+        expansion: AnyExpansion,
         responses: PackedResponses,
         placement: Placement,
         custom: CustomProgram | None = None,
@@ -98,13 +98,13 @@ class StockSampler:
 
 
 def starting_point(
-    mode: Mode, expansion: laplace.Expansion, responses: PackedResponses
+    mode: Mode, expansion: AnyExpansion, responses: PackedResponses
 ) -> tuple[Variables, np.ndarray]:
     """A value for each site, and the rough covariance of the parameters' sites, end to end."""
     prior, table = mode.prior, mode.model.table
     # Between the spike and the slab, since a chain has to move in both.
     sd = np.sqrt(prior.spike_sd(np.zeros(prior.kind.shape[1])) * prior.slab)
-    factor = laplace.factorize(expansion, prior.with_sd(sd))
+    factor = mode.dense_expansion(expansion).under(prior.with_sd(sd))
     centre = factor.mean()
     start = {name: centre[slots] for name, slots in table.slots.items()}
     start |= draw_centres_and_variances(table, prior, centre, np.random.default_rng(0))

@@ -5,9 +5,9 @@ import dataclasses
 import numpy as np
 
 from bayesdif.data.keying.rivals import keyed_both_ways
-from bayesdif.inference.laplace import Expansion
 from bayesdif.inference.mode import Mode, climb, find_mode, with_learned_spreads
 from bayesdif.inference.selection.search import with_additions
+from bayesdif.inference.size import AnyExpansion
 from bayesdif.inference.survey import sandwich
 from bayesdif.inference.survey.clusters import cluster_counts, needs_adjustment
 from bayesdif.model.build import Model, build_model
@@ -18,7 +18,7 @@ from bayesdif.model.priors import Priors
 _STEEP = 3.5
 
 
-def prepare(model: Model) -> tuple[Mode, Expansion]:
+def prepare(model: Model) -> tuple[Mode, AnyExpansion]:
     """Find the items' keying, the grid, the additions and the mode, and allow for the design."""
     responses, spec = model.responses, model.spec
     cluster_counts(model)

@@ -16,13 +16,13 @@ import numpy as np
 from bayesdif.effects.decisions import Direct
 from bayesdif.inference.integration.choice import for_likelihood
 from bayesdif.inference.integration.integrator import Integrator
-from bayesdif.inference.laplace import Expansion, expand
 from bayesdif.inference.newton import Height, halve_step
+from bayesdif.inference.size import AnyExpansion, expansion_at
 from bayesdif.inference.survey.clusters import needs_adjustment
 from bayesdif.model.build import Model
 from bayesdif.model.families import SHAPE_PARAMETERS
 from bayesdif.model.parameters.equations import Adjustment
-from bayesdif.model.parameters.rows import FREE, NONE, Rows, where
+from bayesdif.model.parameters.rows import FREE, NONE, Rows, by_owner, where
 from bayesdif.results.contrasts import Contrasts
 from bayesdif.results.reported import effects_of
 
@@ -32,7 +32,8 @@ they run away, so an effect follows the shape parameters only along its tangent.
 _SHARED_SD, _DIFFERENCE_SD, _SHAPE_SD = 2.0, 5.0, 1.0
 """Of normals around the posterior means. They keep an estimate finite where all answer alike."""
 _MOST_STEPS, _LONGEST_STEP = 3, 1.5
-_MOST_DRAWS = 2000
+_MOST_DRAWS, _FEWEST_DRAWS, _MOST_VALUES = 2000, 400, 8_000_000
+_VALUES_AT_ONCE = 200_000
 _MOST_LEVERAGE = 0.85
 _NUDGE = 1e-4
 
@@ -41,7 +42,7 @@ _NUDGE = 1e-4
 class _Quadratic:
     """The log-likelihood around `position`, with the wide normals added."""
 
-    expansion: Expansion
+    expansion: AnyExpansion
     position: np.ndarray
     centre: np.ndarray
     ridge: np.ndarray
@@ -49,7 +50,11 @@ class _Quadratic:
 
     def scores(self, positions: np.ndarray) -> np.ndarray:
         """The gradient (draw, slot)."""
-        return self.expansion.gradient(positions) - self.ridge * (positions - self.centre)
+        scores, step = np.empty(positions.shape), max(_VALUES_AT_ONCE // len(self.centre), 16)
+        for first in range(0, len(positions), step):
+            few = positions[own := slice(first, first + step)]
+            scores[own] = self.expansion.gradient(few) - self.ridge * (few - self.centre)
+        return scores
 
     def covariance(self, slots: np.ndarray) -> np.ndarray:
         """(item, parameter, parameter): of each item's slots given all others; 0 for padding."""
@@ -76,7 +81,7 @@ class Unshrunk:
         """`integrator` is the fit's, if it is at hand."""
         layout, own = model.table.layout, _own_rows(model)
         used = np.append(np.ones(layout.shared), model.equations.free)
-        draws, ridge = draws[_thinned(draws)] * used, np.zeros(layout.size)
+        draws, ridge = draws[_thinned(model, draws)] * used, np.zeros(layout.size)
         is_linear = np.isin(own.role, _LINEAR_ROLES)
         sd = np.select([~is_linear, own.column == NONE], [_SHAPE_SD, _SHARED_SD], _DIFFERENCE_SD)
         ridge[own.slot] = sd**-2
@@ -91,18 +96,21 @@ class Unshrunk:
 
     def direct(self, pairs: Contrasts, effect: np.ndarray) -> Direct:
         """`effect` has the posterior's draws for these contrasts: (draw, contrast, item)."""
-        model, effect = self.model, effect[_thinned(effect)]
+        model, effect = self.model, effect[_thinned(self.model, effect)]
         scores = self.quadratic.scores(self.draws)
+        mean_scores = scores.mean(axis=0)
         is_term, parts = np.arange(model.design.columns) < model.design.terms, []
         for row, (focal, baseline) in enumerate(zip(pairs.focal, pairs.baseline, strict=True)):
             # Of many groups, only the two sides are freed, so that the others pin the item down.
             is_side = (focal != baseline) & (np.maximum(focal, baseline) == 1)
             slots = _slots(model, self.own, [NONE, *np.flatnonzero(is_side | is_term).tolist()])
-            covariance, own_scores = self.quadratic.covariance(slots), scores[:, slots]
-            step = np.matvec(covariance, own_scores.mean(axis=0))
+            covariance = self.quadratic.covariance(slots)
+            step = np.matvec(covariance, mean_scores[slots])
             estimate, gradient = self._effects(pairs.only([row]), slots, step)
             direction = np.matvec(covariance, gradient)
-            t = effect[:, row] + np.vecdot(own_scores, direction)
+            t = effect[:, row].astype(float)
+            for own, along in zip(slots.T, direction.T, strict=True):
+                t += scores[:, own] * along
             t += estimate - t.mean(axis=0)  # The straight line serves only for its spread.
             parts.append(_without_own_pull(t, effect[:, row], np.vecdot(direction, gradient)))
         known = pairs.given & ~_lone_anchors(model, pairs)
@@ -143,8 +151,7 @@ def _climbed(
     equations = integrator.model.equations
 
     def around(position: np.ndarray) -> _Quadratic:
-        curvature = integrator.curvature(equations.cells(position))
-        return _Quadratic(expand(equations, position, curvature), position, centre, ridge)
+        return _Quadratic(expansion_at(integrator, position), position, centre, ridge)
 
     def evaluate(position: np.ndarray) -> Height:
         of_data = integrator.patterns.count @ integrator.log_likelihood(equations.cells(position))
@@ -181,28 +188,23 @@ def _newton_step(model: Model, own: Rows, quadratic: _Quadratic) -> tuple[np.nda
 def _slots(model: Model, own: Rows, columns: Sequence[int]) -> np.ndarray:
     """(item, parameter): the slots in some columns, padded with NONE. Column NONE is shared."""
     chosen = np.isin(own.column, columns)
-    owner = own.owner[chosen]
-    place = np.arange(len(owner)) - np.searchsorted(owner, owner)
-    slots = np.full((len(model.anchors), place.max(initial=0) + 1), NONE)
-    slots[owner, place] = own.slot[chosen]
-    return slots
+    slots = by_owner(own.owner[chosen], own.slot[chosen], len(model.anchors))
+    return slots if slots.size else np.full((len(slots), 1), NONE)
 
 
-def _thinned(draws: np.ndarray) -> slice:
-    return np.s_[:: -(-len(draws) // _MOST_DRAWS)]
+def _thinned(model: Model, draws: np.ndarray) -> slice:
+    most = np.clip(_MOST_VALUES // model.table.layout.size, _FEWEST_DRAWS, _MOST_DRAWS)
+    return np.s_[:: -(-len(draws) // most)]
 
 
 def _own_rows(model: Model) -> Rows:
     """By item. Tied parameters, searched loadings and those that need a prior stay as drawn."""
     rows = where(model.table.rows, model.table.rows.slot != NONE)
-    first_owner = np.full(model.table.layout.size, NONE)
-    first_owner[rows.slot] = rows.owner
-    tied = rows.slot[rows.owner != first_owner[rows.slot]]
     weak = [name for name, shape in SHAPE_PARAMETERS.items() if shape.needs_prior]
     is_difference = rows.column != NONE
     own = (rows.status == FREE) | (is_difference & model.anchors[rows.owner])
-    own &= (rows.owner != NONE) & (is_difference | (rows.kind == ""))
-    rows = where(rows, own & ~np.isin(rows.slot, tied) & ~np.isin(rows.role, weak))
+    own &= (model.table.sole_owners[rows.slot] != NONE) & (is_difference | (rows.kind == ""))
+    rows = where(rows, own & ~np.isin(rows.role, weak))
     return where(rows, np.argsort(rows.owner, kind="stable"))
 
 

@@ -9,7 +9,8 @@ from bayesdif.model.arrays import log_softmax
 from bayesdif.model.build import Model
 from bayesdif.model.latent import Latent
 from bayesdif.model.likelihood.marginal import integrate
-from bayesdif.model.likelihood.patterns import ROWS_PER_STEP, collapse
+from bayesdif.model.likelihood.patterns import collapse
+from bayesdif.model.likelihood.pieces import ROWS_PER_STEP
 
 _NODES = 161
 

@@ -20,12 +20,13 @@ from bayesdif.inference.integration.integrator import (
 from bayesdif.model import items
 from bayesdif.model.build import Model
 from bayesdif.model.likelihood.marginal import (
-    integrate,
     pattern_log_probabilities,
-    pattern_posteriors,
+    pattern_pieces,
+    piece_posteriors,
 )
 from bayesdif.model.likelihood.packed import Capacity, PackedResponses
 from bayesdif.model.likelihood.patterns import collapse
+from bayesdif.model.likelihood.pieces import ROWS_PER_STEP, Piece
 from bayesdif.model.likelihood.quadrature import Grid, normal_grid
 
 _VALUES_AT_ONCE = 200_000
@@ -57,15 +58,17 @@ class GridIntegrator(Integrator):
     def posteriors(
         self, cells: np.ndarray, generator: np.random.Generator
     ) -> Iterator[PersonPosteriors]:
-        nodes = np.atleast_2d(self.grid.nodes)
-        for _, positions, counts in self.patterns.chunks(self.model.design.unit):
-            weights = self._posteriors(cells, positions, on_scale=True)
-            yield PersonPosteriors(positions[counts > 0], nodes, weights[counts > 0])
+        nodes, numbers = np.atleast_2d(self.grid.nodes), np.arange(len(self.patterns.cell))
+        for own, _, weights in pattern_pieces(self.model, self.patterns, cells, self.grid, True):
+            for first in range(0, weights.shape[1], ROWS_PER_STEP):
+                few = np.s_[first : first + ROWS_PER_STEP]
+                yield PersonPosteriors(numbers[own][few], nodes, weights.T[few])
 
     def off_scale(self, cells: np.ndarray) -> np.ndarray:
         found = super().off_scale(cells)
-        for _, positions, _ in self.patterns.chunks(self.model.design.unit) if found.size else ():
-            found[positions] = self._posteriors(cells, positions, False)[..., -found.shape[1] :]
+        if found.size:
+            for own, _, weights in pattern_pieces(self.model, self.patterns, cells, self.grid):
+                found[own] = weights[-found.shape[1] :].T
         return found
 
     def draw_z(self, cells: np.ndarray, generator: np.random.Generator) -> np.ndarray:
@@ -86,22 +89,18 @@ class GridIntegrator(Integrator):
         kind = float if model.items.is_continuous.any() else np.float32
         nodes = self.grid.nodes.astype(kind)
 
-        def job(positions: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            present, tile_cell = np.unique(patterns.cell[positions[:, 0]], return_inverse=True)
-            features = patterns.features[positions].mT.astype(kind)
-            size = self.grid.log_weights.size * max(positions.size, features[..., 0].size)
-            step, values = max(1, _VALUES_AT_ONCE // size), np.empty((draws, *positions.shape))
+        def job(present: np.ndarray, piece: Piece) -> tuple[np.ndarray, np.ndarray]:
+            size = self.grid.log_weights.size * max(piece.features.shape)
+            step, values = max(1, _VALUES_AT_ONCE // size), np.empty((draws, len(piece.cell)))
             for first in range(0, draws, 8 * step):
                 own = cells(present, np.s_[first : first + 8 * step]).astype(kind)
                 tables = items.table(model.equations.table_parts, own, nodes)
-                log_weights = self.grid.log_weights_for(tables)
                 for k in range(0, len(tables), step):
-                    found = integrate(tables[k : k + step, tile_cell], log_weights, features)[0]
+                    found = piece_posteriors(piece, tables[k : k + step], self.grid)[0]
                     values[first + k : first + k + len(found)] = found
-            return positions[counts > 0], values[:, counts > 0]
+            return np.arange(piece.patterns.start, piece.patterns.stop), values
 
-        chunks = patterns.chunks(model.design.unit)
-        return [partial(job, positions, counts) for _, positions, counts in chunks]
+        return [partial(job, run.cells, piece) for run in patterns.runs for piece in run.pieces]
 
     def padding_cost(self) -> tuple[Hashable, int]:
         return None, len(self.patterns.cell) * len(self.grid.log_weights)
@@ -117,11 +116,6 @@ class GridIntegrator(Integrator):
         room = capacity(len(finest[0].grid.log_weights))
         packed = tiles.pack_alike([each.patterns for each in finest], single, room)
         return list(zip(finest, packed, strict=True))
-
-    def _posteriors(self, cells: np.ndarray, positions: np.ndarray, on_scale: bool) -> np.ndarray:
-        """(tile, pattern, node)."""
-        model, grid = self.model, self.grid
-        return pattern_posteriors(model, self.patterns, cells, grid, positions, on_scale)[1].mT
 
     def _with_side(self, side: int) -> Self:
         return replace(self, grid=normal_grid(side, extent(self.grid)[1], self.model.items.traits))

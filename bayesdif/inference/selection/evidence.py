@@ -9,10 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betaln, logsumexp
 
-from bayesdif.inference import laplace
-from bayesdif.inference.laplace import Expansion
 from bayesdif.inference.mode import Mode, climb, with_learned_spreads
 from bayesdif.inference.prior import Prior
+from bayesdif.inference.size import AnyExpansion
 
 _SWEEPS = 6
 _ROUNDS = 3
@@ -25,13 +24,13 @@ class Weighed(NamedTuple):
     """A model at its mode under the likeliest indicators."""
 
     mode: Mode
-    expansion: Expansion
+    expansion: AnyExpansion
     sd: np.ndarray
     """(row, coefficient): of the differences' priors, given those indicators."""
     log_evidence: float
 
 
-def weigh(mode: Mode, expansion: Expansion, sd: np.ndarray) -> Weighed:
+def weigh(mode: Mode, expansion: AnyExpansion, sd: np.ndarray) -> Weighed:
     """From the expansion at a mode under priors with the SDs `sd`."""
     log_prior = 0.0
     for _ in range(_ROUNDS):
@@ -41,22 +40,21 @@ def weigh(mode: Mode, expansion: Expansion, sd: np.ndarray) -> Weighed:
         if mode.position is before:
             break
     normal = mode.prior.with_sd(sd)
-    factor = laplace.factorize(expansion, normal)
+    factor = expansion.under(normal)
     # The mode is only near, so the quadratic supplies the rest of the way.
-    height = mode.log_posterior(sd) + 0.5 * (factor.whiten(mode.position) ** 2).sum()
-    constant = 0.5 * normal.log_determinant()
-    triangles = factor.upper, factor.shared.lower, factor.blocks.lower
-    volume = -sum(np.log(np.diagonal(each, axis1=-2, axis2=-1)).sum() for each in triangles)
-    return Weighed(mode, expansion, sd, float(height + constant + volume + log_prior))
+    height = mode.log_posterior(sd) + 0.5 * factor.squared_distance(mode.position)
+    volume = 0.5 * (normal.log_determinant() - factor.log_determinant())
+    return Weighed(mode, expansion, sd, float(height + volume + log_prior))
 
 
-def _likeliest(prior: Prior, expansion: Expansion, sd: np.ndarray) -> tuple[np.ndarray, float]:
+def _likeliest(prior: Prior, expansion: AnyExpansion, sd: np.ndarray) -> tuple[np.ndarray, float]:
     """The SDs under the likeliest indicators and spikes, and their part in the evidence."""
     kinds, log_prior = prior.kind.shape[1], 0.0
     spikes = np.array([prior.spike_sd(np.full(kinds, u)) for u in _SPIKES])
     for _ in range(_SWEEPS):
-        factor = laplace.factorize(expansion, prior.with_sd(sd))
-        mean, variance = (part.reshape(sd.shape) for part in laplace.coefficient_moments(factor))
+        factor = expansion.under(prior.with_sd(sd))
+        moments = factor.mean(), factor.variances()
+        mean, variance = (each[len(prior.shared_mean) :].reshape(sd.shape) for each in moments)
         # What the data and the other items say about each difference, without its own prior.
         error = 1 / np.maximum(1 / variance - sd**-2, 1e-6)
         estimate, before, sd, log_prior = mean / variance * error, sd, prior.slab.copy(), 0.0

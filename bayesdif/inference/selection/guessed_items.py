@@ -6,9 +6,8 @@ On the logit scale an asymptote of 0 is out of reach, so such items keep two par
 import numpy as np
 from scipy.special import betaln, expit, logsumexp
 
-from bayesdif.inference import laplace
-from bayesdif.inference.laplace import Expansion
 from bayesdif.inference.mode import Mode
+from bayesdif.inference.size import AnyExpansion
 from bayesdif.model.additions.suitability import may_guess
 from bayesdif.model.build import Model
 from bayesdif.model.likelihood.quadrature import normal_grid
@@ -18,13 +17,13 @@ _SHARES = np.linspace(0.025, 0.975, 20)[:, None]
 _NODES, _LOG_WEIGHTS = map(np.asarray, normal_grid(41, 4.0))
 
 
-def unguessed_items(mode: Mode, expansion: Expansion, sd: np.ndarray) -> tuple[int, ...]:
+def unguessed_items(mode: Mode, expansion: AnyExpansion, sd: np.ndarray) -> tuple[int, ...]:
     """The model's own, and those that its mode speaks against. At least one item stays guessed."""
     model = mode.model
     rows = model.table.sites["guessing"]
     rows = where(rows, may_guess(model.responses, model.spec)[rows.owner])
-    prior, factor = rows.prior[0], laplace.factorize(expansion, mode.prior.with_sd(sd))
-    logit, variance = factor.mean()[rows.slot], (factor.shared.root**2).sum(axis=1)[rows.slot]
+    prior, factor = rows.prior[0], expansion.under(mode.prior.with_sd(sd))
+    logit, variance = factor.mean()[rows.slot], factor.variances()[rows.slot]
     # The likelihood is far closer to quadratic in the asymptote than in its logit.
     asymptote, pull = expit(logit), (logit - prior.mean) / prior.sd**2
     information = np.maximum(1 / variance - prior.sd**-2 + pull * (1 - 2 * asymptote), 0)

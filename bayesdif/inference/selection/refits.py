@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesdif.inference.laplace import Expansion
 from bayesdif.inference.mode import Mode, climb
 from bayesdif.inference.prior import read_prior
 from bayesdif.inference.selection.guessed_items import unguessed_items
+from bayesdif.inference.size import AnyExpansion
 from bayesdif.model.build import Model, build_model
 from bayesdif.model.likelihood.patterns import collapse
 from bayesdif.model.parameters.rows import NONE, where
@@ -19,7 +19,7 @@ _IDENTITY = ["role", "kind", "owner", "number", "trait", "other_trait", "feature
 
 def refitted(
     old: Mode, sd: np.ndarray, spec: Spec, additions: tuple[str, ...]
-) -> tuple[Mode, Expansion, np.ndarray]:
+) -> tuple[Mode, AnyExpansion, np.ndarray]:
     """The sparse differences keep their priors' SDs `sd`, which come back in the new slots."""
     mode, model = old, old.model
     guesses_anew = "guessing" in additions and "guessing" not in model.additions

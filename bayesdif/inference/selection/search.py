@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from bayesdif.inference.laplace import Expansion
 from bayesdif.inference.mode import Mode, verified_mode
 from bayesdif.inference.selection.evidence import Weighed, weigh
 from bayesdif.inference.selection.guessed_items import log_prior_of_choice
 from bayesdif.inference.selection.refits import refitted
 from bayesdif.inference.selection.screen import worth_fitting
+from bayesdif.inference.size import AnyExpansion
 from bayesdif.inference.survey.sandwich import design_effect
 from bayesdif.model.additions.options import ADDITIONS, OFF_SCALE, in_order
 from bayesdif.model.additions.suitability import candidates
@@ -20,15 +20,17 @@ _CLEAR = 4.0
 _CLEARLY_NARROW = 3.0
 
 
-def with_additions(mode: Mode, expansion: Expansion) -> tuple[Mode, Expansion]:
+def with_additions(mode: Mode, expansion: AnyExpansion) -> tuple[Mode, AnyExpansion]:
     """From the plain model's mode to that of the model which the spec and the data call for."""
     model, required = mode.model, mode.model.spec.required_additions
     open_ones = candidates(model.responses, model.spec, model.items, model.keying)
     if not (required or open_ones):
         return mode, expansion
     # Persons in one cluster are less evidence than their number.
-    worth = 1 if model.responses.clusters is None else 1 / design_effect(mode)
-    start = _with_counts(mode, worth), Expansion(*(worth * part for part in expansion))
+    worth, start = 1.0, (mode, expansion)
+    if model.responses.clusters is not None:
+        worth = 1 / design_effect(mode)
+        start = (weakened := _with_counts(mode, worth)), weakened.expansion()
     if not (required or worth_fitting(*start, open_ones)):
         return mode, expansion
     best = weigh(*start, mode.prior.slab)

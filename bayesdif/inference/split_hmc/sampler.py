@@ -13,6 +13,7 @@ from bayesdif.inference.integration import node_placement
 from bayesdif.inference.laplace import Expansion
 from bayesdif.inference.mode import Mode
 from bayesdif.inference.prior import draw_centres_and_variances
+from bayesdif.inference.size import AnyExpansion
 from bayesdif.inference.split_hmc import engines, indicators, linkings
 from bayesdif.inference.split_hmc.engines import Record
 from bayesdif.inference.split_hmc.kernel import Move
@@ -44,7 +45,7 @@ class TunedSampler:
     def __init__(
         self,
         mode: Mode,
-        expansion: Expansion,
+        expansion: AnyExpansion,
         responses: PackedResponses,
         placement: Placement,
         engine: engines.Engine | None = None,
@@ -59,6 +60,7 @@ class TunedSampler:
         self.generators = self.generator.spawn(chains)
         self.observed = placement.observed(mode.model.equations, None, responses)
         self.renews_nodes = mode.integrator.grid is None
+        expansion = mode.dense_expansion(expansion)
         spike = rough_spike(mode, expansion)
         self._aim(mode, expansion, mode.prior.sparse.astype(float), spike)
         self.states = [self._start(chain, spike) for chain in range(chains)]
@@ -176,7 +178,7 @@ class TunedSampler:
         shared = self.layout.split(positions)[0]
         prior = self.mode.prior.suited_to(shared.mean(axis=0), shared.var(axis=0))
         centre = self.mode._replace(position=positions.mean(axis=0), prior=prior)
-        self._aim(centre, centre.expansion(), states[0].choice.indicator, spike)
+        self._aim(centre, centre.dense_expansion(), states[0].choice.indicator, spike)
         for chain, (old, point) in enumerate(states):
             choice = self.on_host.choice(old.indicator, old.spike)
             white = self.on_host.whole(choice.factor).whiten(point.position)

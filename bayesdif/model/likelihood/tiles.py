@@ -12,7 +12,8 @@ import numpy as np
 
 from bayesdif.model.likelihood.on_grid import Stack, Tiles
 from bayesdif.model.likelihood.packed import ON_CPU, Capacity, round_up
-from bayesdif.model.likelihood.patterns import ROWS_PER_STEP, Patterns
+from bayesdif.model.likelihood.patterns import Patterns
+from bayesdif.model.likelihood.pieces import ROWS_PER_STEP
 from bayesdif.model.likelihood.quadrature import TOLERANCE
 
 _HEIGHTS = (1, 4, 8, 16, 32, 64, 128, 256, 512)

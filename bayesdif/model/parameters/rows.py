@@ -101,6 +101,14 @@ def where(rows: Rows, mask: np.ndarray) -> Rows:
     return rows[mask].view(Rows)
 
 
+def by_owner(owner: np.ndarray, values: np.ndarray, items: int) -> np.ndarray:
+    """Values that are sorted by their owners as (item, value), padded with NONE."""
+    place = np.arange(len(owner)) - np.searchsorted(owner, owner)
+    padded = np.full((items, place.max(initial=-1) + 1), NONE)
+    padded[owner, place] = values
+    return padded
+
+
 def fix(rows: Rows, mask: np.ndarray) -> None:
     """Hold some rows at their `value`."""
     rows.status[mask], rows.multiplier[mask], rows.prior[mask] = FIXED, 0, None

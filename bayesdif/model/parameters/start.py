@@ -41,7 +41,9 @@ def _position(model: Model, rough: RoughFit) -> np.ndarray:
             slope = slope / np.sqrt(1 - (loading[batch.items] ** 2).sum(axis=1, keepdims=True))
         parameters[batch.slopes] = slope
         for item, locations, shapes in zip(batch.items, batch.locations, batch.shapes, strict=True):
-            counts = (responses.values[:, item] == np.arange(batch.categories)[:, None]).sum(axis=1)
+            counts = (responses.column(item).values == np.arange(batch.categories)[:, None]).sum(
+                axis=1
+            )
             proportions = (counts + 0.5) / (counts + 0.5).sum()
             parameters[locations], parameters[shapes] = batch.family.start(proportions)
         # Routing gives hard items to able persons, so that all proportions look alike.

@@ -45,6 +45,16 @@ class ParameterTable:
         sites = self.sites.values()
         return {rows.kind[0]: rows for rows in sites if isinstance(rows.prior[0], SpikeAndSlab)}
 
+    @cached_property
+    def sole_owners(self) -> np.ndarray:
+        """(slot,): the item that it belongs to, or NONE if it belongs to none or to several."""
+        placed = self.rows.slot != NONE
+        slot, owner = self.rows.slot[placed], self.rows.owner[placed]
+        owners = np.full(self.layout.size, NONE)
+        owners[slot] = owner
+        owners[slot[owner != owners[slot]]] = NONE
+        return owners
+
     def with_shared(self, added: Rows) -> "ParameterTable":
         """With more shared parameters, which belong to no item."""
         rows, added, first = self.rows.copy(), added.copy(), self.layout.shared

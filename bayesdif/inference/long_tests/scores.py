@@ -1,0 +1,94 @@
+"""The patterns' scores for a few things, where those for every item would be too many."""
+
+from functools import partial
+
+import numpy as np
+
+from bayesdif.inference.finite_differences import item_derivatives
+from bayesdif.inference.long_tests.information import scores_along_directions
+from bayesdif.model import items
+from bayesdif.model.build import Model
+from bayesdif.model.items import ItemBatch, by_batch
+from bayesdif.model.likelihood.marginal import pattern_pieces, piece_posteriors
+from bayesdif.model.likelihood.patterns import Patterns
+from bayesdif.model.likelihood.quadrature import Grid
+
+_SAMPLED_ITEMS = 50
+_GUESSING = 0.15
+_FEW_TAKERS = 10
+"""They are added to an item's, spread over the trait, so that a small cell's line is defined."""
+
+
+def direction_scores(model: Model, patterns: Patterns, cells: np.ndarray, grid: Grid) -> np.ndarray:
+    """(pattern, direction), for those of `information.directions`."""
+    found = [
+        np.column_stack([np.einsum("qp,qp->p", each, posterior) for each in scores])
+        for run in patterns.runs
+        for _, posterior, scores in scores_along_directions(model, run, cells, grid)
+    ]
+    return np.concatenate(found)
+
+
+def raised_by_guessing(right: np.ndarray) -> np.ndarray:
+    """What guessing adds to the logit of these chances."""
+    return np.log1p(_GUESSING / np.maximum(right, 1e-3))
+
+
+def guessing_scores(
+    model: Model, patterns: Patterns, cells: np.ndarray, grid: Grid
+) -> tuple[np.ndarray, np.ndarray]:
+    """For guessing on the two-parameter items: each pattern's score, and each item's z.
+
+    What guessing adds to an item's logit is taken net of the line that the item can fit itself.
+    """
+    nodes, scores = np.asarray(grid.nodes), np.empty(len(patterns.cell))
+    line, few = np.vander(nodes, 2), _FEW_TAKERS * np.exp(grid.log_weights)
+    total, variance = np.zeros((2, len(model.anchors)))
+    for run in patterns.runs:
+        table = items.table(model.equations.table_parts, cells[run.cells], nodes)
+        posteriors = [piece_posteriors(piece, table, grid)[1][: len(nodes)] for piece in run.pieces]
+        both = list(zip(run.pieces, posteriors, strict=True))
+        counts = sum(piece.totals(each * patterns.count[piece.patterns]) for piece, each in both)
+        counts = np.reshape(counts, (len(run.cells), -1, len(nodes)))
+        change = np.zeros_like(counts)
+        for batch, rows in _rows_by_batch(model):
+            if batch.name != "2pl":
+                continue
+            right = np.exp(batch.log_probabilities(cells[run.cells], nodes)[..., 1, :])
+            raised, takers = raised_by_guessing(right), counts[:, rows[:, 0]]
+            weighted = ((takers + few) * right * (1 - right) + 1e-9)[..., None, :] * line.T
+            fitted = np.linalg.solve(weighted @ line, weighted @ raised[..., None])
+            raised -= fitted[..., 0] @ line.T
+            change[:, rows] = np.stack([-raised * right, raised], axis=-2)
+            total[batch.items] += (change[:, rows] * counts[:, rows]).sum(axis=(0, 2, 3))
+            variance[batch.items] += (takers * right * (1 - right) * raised**2).sum(axis=(0, 2))
+        for piece, posterior in both:
+            scores[piece.patterns] = np.einsum("qp,qp->p", piece.times(change), posterior)
+    return scores, total / np.sqrt(variance + 1e-9)
+
+
+def sampled_scores(model: Model, patterns: Patterns, cells: np.ndarray, grid: Grid) -> np.ndarray:
+    """(pattern, coordinate), for the coordinates of evenly spaced items."""
+    stride, sampled = -(-len(model.anchors) // _SAMPLED_ITEMS), []
+    for batch, rows in _rows_by_batch(model):
+        if (kept := np.asarray(batch.items) % stride == 0).any():
+            sampled.append((batch.of_items(kept), rows[kept]))
+    found = []
+    for own, _, posterior in pattern_pieces(model, patterns, cells, grid):
+        present, first = np.unique(patterns.cell[own], return_index=True)
+        by_cell, parts = np.split(posterior, first[1:], axis=1), []
+        for batch, rows in sampled:
+            table = partial(batch.rows, trait=grid.nodes)
+            derivatives = item_derivatives(table, cells[present], batch.positions)
+            means = [derivatives[:, cell] @ each for cell, each in enumerate(by_cell)]
+            answers = patterns.columns(own, rows.ravel()).T.reshape(*rows.shape, -1)
+            parts += list((np.concatenate(means, axis=-1) * answers).sum(axis=2))
+        found.append(np.concatenate(parts).T)
+    return patterns.along_columns(model, np.concatenate(found))
+
+
+def _rows_by_batch(model: Model) -> list[tuple[ItemBatch, np.ndarray]]:
+    """Each batch with its (item, row) in the table."""
+    batches = model.items.batches
+    rows = np.arange(sum(len(batch.items) * batch.categories for batch in batches))
+    return [(batch, np.asarray(own)[..., 0]) for batch, own in by_batch(batches, rows[:, None])]
