@@ -13,9 +13,12 @@ import bayesdif as bd
 from bayesdif.checks import dependence, tallies
 from bayesdif.checks.replicates import Blocks, SparseBlocks
 from bayesdif.data.keying import correlations
+from bayesdif.data.responses import Responses
 from bayesdif.effects.total import cut_effects
 from bayesdif.model.build import build_model
 from bayesdif.model.latent import Latent
+from bayesdif.present.plots import figures
+from bayesdif.present.report import mh_columns
 from bayesdif.results.residuals.shift_scores import shift_scores
 
 LONG = {"person": "person", "item": "item", "response": "response", "group": "group"}
@@ -147,3 +150,33 @@ def test_a_long_tests_chance_of_passing_is_binomial():
     latent, focal, fair = Latent.standard_normal(1), *np.repeat([[0, 0.2], [0, 0.0]], 130, axis=1)
     found = cut_effects(items, focal, fair, latent, 70).pass_change
     assert found == pytest.approx(binom.sf(69, 130, expit(0.2)) - binom.sf(69, 130, 0.5), abs=1e-9)
+
+
+def test_a_bank_is_fitted_reported_and_saved_without_its_array(monkeypatch, tmp_path):
+    monkeypatch.setattr(Responses, "values", property(lambda _: pytest.fail("The array was made.")))
+    monkeypatch.setattr(tallies, "_MOST_PAIRED", 20)
+    monkeypatch.setattr(mh_columns, "_LARGEST_SPARSE_TABLE", 10_000)
+    monkeypatch.setattr(figures, "_MOST_PANELS", 4)
+    rows = as_long(thinned(bd.simulate([300, 200], 40, dif=[2.5], seed=1), 0.25))
+    rows = rows.assign(age=rows["person"] % 5)
+    with pytest.warns(bd.ConvergenceWarning):
+        fit = bd.fit(rows, **LONG, covariates="age", max_draws=25, seed=1)
+    # The tests of misfit need chains that agree.
+    fit = bd.Fit(
+        replace(fit.posterior, convergence=fit.convergence._replace(rhat=1.0, converged=True))
+    )
+    assert "40 items" in repr(fit) and fit.scores()["eap"].notna().all()
+    assert len(fit.steps()) == len(fit.dif()) == 80 and len(bd.compare({"a": fit, "b": fit})) == 2
+    figure = fit.plot.curves()
+    assert len(figure.axes) == 4 and "I01" in [axes.get_title() for axes in figure.axes]
+    assert "Shown are the 4 of 40 items with the largest DIF." in [
+        t.get_text() for t in figure.texts
+    ]
+    fit.report(tmp_path / "report.html", checks=fit.check(100))
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "only among the 20 items" in page and "a small part of a large bank" in page
+    fit.save(tmp_path / "fit.nc")
+    loaded = bd.load(tmp_path / "fit.nc")
+    assert loaded.audit.is_sparse and len(loaded.audit.answers.value) == len(rows)
+    np.testing.assert_array_equal(loaded.audit.answers, fit.audit.answers)
+    pd.testing.assert_frame_equal(loaded.dif(), fit.dif())
