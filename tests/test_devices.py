@@ -4,24 +4,27 @@ import os
 import re
 import subprocess
 import sys
+import warnings
+from functools import partial
 
 import jax
 import numpy as np
 import pytest
+from designs import design
 from helpers import disagreement, jit_once, model_of, pack
 
 import bayesdif as bd
 from bayesdif.api import placing, sampling
 from bayesdif.inference import padding
 from bayesdif.inference.prepare import prepare
-from bayesdif.inference.split_hmc import engines
+from bayesdif.inference.split_hmc import calls
 from bayesdif.inference.split_hmc.sampler import TunedSampler
 from bayesdif.model.build import build_model
 from bayesdif.model.likelihood import on_grid
 from bayesdif.model.likelihood.packed import Capacity, Observed
 from bayesdif.model.likelihood.tiles import pack_alike
 from bayesdif.model.parameters.equations import register_with_jax
-from bayesdif.runtime import devices
+from bayesdif.runtime import devices, engines
 from bayesdif.runtime.threads import in_threads
 
 HAS_GPU = devices.place("auto").side_by_side
@@ -32,6 +35,23 @@ SMALL = [bd.simulate(n, 5, dif=[-1.0], seed=n) for n in (500, 600, 700)]
 def start(frame, **options):
     spec = sampling.settled(bd.Spec.combine(None, group="group", seed=1, **options), False)
     return prepare(build_model(bd.audit(frame, spec), spec))
+
+
+def uploads(monkeypatch, name):
+    """For each compiled call, the bytes that the host sends: of data and states, and of plans."""
+    compile_for, sent = getattr(engines, name), []
+
+    def on_host(tree):
+        return sum(
+            np.asarray(x).nbytes for x in jax.tree.leaves(tree) if not isinstance(x, jax.Array)
+        )
+
+    def counted(function, *given):
+        sent.append((on_host(given[:2]), on_host(given[2:])))
+        return compile_for(function)(*given)
+
+    monkeypatch.setattr(engines, name, lambda function: partial(counted, function))
+    return sent
 
 
 @pytest.fixture(scope="module")
@@ -92,14 +112,29 @@ def test_each_of_many_is_the_fit_that_its_spec_gives_alone(many):
 def test_data_sets_side_by_side_share_one_compilation(many, monkeypatch):
     monkeypatch.setattr(devices, "place", lambda name: LIKE_A_GPU)
     monkeypatch.setattr("bayesdif.api.many._MOST_SIDE_BY_SIDE", 2)
-    before = engines.of_fits._cache_size()
+    compiled = engines.of_fits(calls.WITH_OWN_NUMBERS.function)
+    before, sent = compiled._cache_size(), uploads(monkeypatch, "of_fits")
     fits = bd.fit_many(SMALL, group="group", seed=2, device="gpu")
-    assert engines.of_fits._cache_size() == before + 1
+    assert compiled._cache_size() == before + 1 and not any(resident for resident, _ in sent)
     assert all(disagreement(*both) < 4.5 for both in zip(fits, many.values(), strict=True))
 
 
+@pytest.mark.parametrize("name", ["many groups", "three traits"])
+def test_chains_that_make_their_own_numbers_agree_and_stay_on_the_device(name, monkeypatch):
+    frame, options = design(name, 300)
+    options |= {"seed": 1, "chains": 4, "max_draws": 400, "additions": "none"}
+    with warnings.catch_warnings(action="ignore", category=bd.ConvergenceWarning):
+        usual, sent = bd.fit(frame, device="cpu", **options), uploads(monkeypatch, "of_chains")
+        monkeypatch.setattr(sampling, "placement_for", lambda *_: LIKE_A_GPU)
+        fit = bd.fit(frame, **options)
+    assert disagreement(fit, usual) < 4.5
+    # At most 50 moves of 4 chains, each with less than its momentum alone would take.
+    assert {resident for resident, _ in sent} == {0}
+    assert max(plans for _, plans in sent) < 200 * 8 * fit.posterior.position.shape[-1]
+
+
 def test_a_failure_ends_the_fits_that_wait_for_it():
-    lockstep = engines.Lockstep(2, 2)
+    lockstep = engines.Lockstep(2, 2, 4)
 
     def work(place):
         with lockstep.engine(place):
@@ -149,15 +184,17 @@ def test_only_data_sets_of_one_model_and_like_size_go_together():
     assert [len(padding.like_sets(crowd, together)) for together in (True, False)] == [1, 2]
 
 
-def test_the_step_lowers_for_cuda_without_callbacks_or_tf32(double_precision):
+def test_the_step_lowers_for_cuda_without_callbacks_or_tf32(double_precision, monkeypatch):
     frame = bd.simulate([200] * 3, 5, categories=3, seed=1)
     mode, expansion = start(frame)
 
-    def lower(request):
-        traced = engines.of_chains.trace(*engines.stacked(request))
+    def lower(function, *given):
+        traced = of_chains(function).trace(*given)
         raise StopIteration(traced.lower(lowering_platforms=("cuda",)).as_text())
 
-    sampler = TunedSampler(mode, expansion, pack(mode.integrator.patterns), LIKE_A_GPU, lower)
+    of_chains = engines.of_chains
+    monkeypatch.setattr(engines, "of_chains", lambda function: partial(lower, function))
+    sampler = TunedSampler(mode, expansion, pack(mode.integrator.patterns), LIKE_A_GPU)
     with pytest.raises(StopIteration) as stopped:
         sampler.advance(sampler.chain_sets[0])
     text = stopped.value.value

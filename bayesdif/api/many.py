@@ -20,12 +20,12 @@ from bayesdif.inference import padding
 from bayesdif.inference.mode import Mode
 from bayesdif.inference.prepare import prepare
 from bayesdif.inference.size import AnyExpansion
-from bayesdif.inference.split_hmc import engines
 from bayesdif.inference.split_hmc.sampler import TunedSampler
 from bayesdif.model.build import Model, build_model
 from bayesdif.model.spec import Spec
 from bayesdif.present.progress import Forecast, counter
 from bayesdif.runtime.devices import Placement
+from bayesdif.runtime.engines import Lockstep
 from bayesdif.runtime.threads import in_threads
 
 _MOST_SIDE_BY_SIDE = 256
@@ -118,7 +118,7 @@ def _fit_models(
         jobs = list(zip(positions, padding.padded(modes, placement, width * chains), strict=True))
         for wave in (jobs[first : first + width] for first in range(0, len(jobs), width)):
             if placement.side_by_side:
-                engine_of, threads = engines.Lockstep(len(wave), width).engine, len(wave)
+                engine_of, threads = Lockstep(len(wave), width, chains).engine, len(wave)
             else:
                 engine_of, threads = lambda _: nullcontext(), None
             in_threads(partial(finish, engine_of), enumerate(wave), threads)

@@ -37,6 +37,29 @@ def log_one_plus(x: Array) -> Array:
 log_one_plus.defjvps(lambda tangent, _, x: tangent / (1 + x))
 
 
+class DeviceGenerator:
+    """A few methods of NumPy's `Generator`, for compiled code. `key` is two of uint32."""
+
+    def __init__(self, key: Any) -> None:
+        self.key = jax.random.wrap_key_data(key, impl="threefry2x32")
+
+    def random(self, size: tuple[int, ...]) -> Array:
+        return self.uniform(0, 1, size)
+
+    def uniform(self, low: float, high: float, size: tuple[int, ...]) -> Array:
+        return jax.random.uniform(self._next(), size, minval=low, maxval=high)
+
+    def normal(self, size: tuple[int, ...]) -> Array:
+        return jax.random.normal(self._next(), size)
+
+    def exponential(self, size: tuple[int, ...]) -> Array:
+        return jax.random.exponential(self._next(), size)
+
+    def _next(self) -> Array:
+        self.key, used = jax.random.split(self.key)
+        return used
+
+
 def transposed(matrix: Array) -> Array:
     """XLA's fast product is for a left factor that it does not see to be transposed."""
     return jax.lax.optimization_barrier(matrix.mT)

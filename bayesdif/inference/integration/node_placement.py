@@ -5,14 +5,17 @@ turned simplex, on shells of stratified radius. Each is normal, so their average
 together they integrate nearly every quadratic exactly, so a dozen do the work of hundreds.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.linalg
-from scipy.special import gammaincinv
+from scipy.special import expit, gammainccinv, gammaincinv
 
-from bayesdif.model.arrays import Array
+from bayesdif.model.arrays import STATIC, Array, namespace
 from bayesdif.model.items import Items, by_batch
 from bayesdif.model.likelihood import on_person_nodes
 from bayesdif.model.likelihood.on_person_nodes import Persons
@@ -78,31 +81,57 @@ def usual_pairs(items: Items, persons: Persons) -> int:
     return int(np.clip(1e5 / (persons.counts.size * len(items.points) * (items.traits + 1)), 1, 4))
 
 
-def draw(normals: Normals, pairs: int, generator: np.random.Generator) -> Grid:
-    """New nodes for everyone: 2 * pairs * (traits + 1) each."""
-    *shape, traits = normals.mean.shape
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class NodeSource:
+    """`draw`, in a form that compiled code can take."""
+
+    normals: Normals
+    pairs: int = field(metadata=STATIC)
+
+    def __call__(self, generator: Any) -> Grid:
+        return draw(self.normals, self.pairs, generator)
+
+
+def draw(normals: Normals, pairs: int, generator: Any) -> Grid:
+    """New nodes for everyone, 2 * pairs * (traits + 1) each, in NumPy or under JAX."""
+    xp, (*shape, traits) = namespace(normals.mean), normals.mean.shape
     corners = scipy.linalg.helmert(traits + 1) * np.sqrt((traits + 1) / traits)
     directions = _orthonormal(generator.normal(size=(*shape, pairs, traits, traits))) @ corners
     inner = (np.arange(pairs) + generator.uniform(1e-12, 1, (*shape, pairs))) / (2 * pairs)
-    radii = np.sqrt(2 * gammaincinv(traits / 2, np.stack([inner, 1 - inner], axis=-1))) * [1, -1]
-    white = np.moveaxis(directions[..., None] * radii[..., None, None, :], -3, -4)
+    signs = np.array([1, -1])
+    radii = (
+        xp.exp(xp.interp(xp.log(inner / (1 - inner))[..., None] * signs, *_log_radii(traits)))
+        * signs
+    )
+    white = xp.moveaxis(directions[..., None] * radii[..., None, None, :], -3, -4)
     white = white.reshape(*shape, traits, -1)
-    root = _WIDENING * np.linalg.cholesky(normals.covariance)
+    root = _WIDENING * xp.linalg.cholesky(normals.covariance)
     nodes = normals.mean[..., None] + root @ white
-    volume = np.log(np.diagonal(root, axis1=-2, axis2=-1)).sum(axis=-1, keepdims=True)
+    volume = xp.log(xp.diagonal(root, axis1=-2, axis2=-1)).sum(axis=-1, keepdims=True)
     log_weights = 0.5 * (white**2 - nodes**2).sum(axis=-2) + volume - np.log(nodes.shape[-1])
-    return Grid(*(np.ascontiguousarray(np.moveaxis(a, 2, -1)) for a in (nodes, log_weights)))
+    return Grid(*(xp.moveaxis(each, 2, -1).copy() for each in (nodes, log_weights)))
 
 
-def _orthonormal(rows: np.ndarray) -> np.ndarray:
+@cache
+def _log_radii(traits: int) -> tuple[np.ndarray, np.ndarray]:
+    """Logits of shares of the normal, and the logs of the radii that hold them.
+
+    JAX has no inverse gamma function. Interpolating these is right to about six digits.
+    """
+    logits, half = np.linspace(-36, 36, 8000), traits / 2
+    lower, upper = expit(logits[logits < 0]), expit(-logits[logits > 0])
+    return logits, 0.5 * np.log(2 * np.append(gammaincinv(half, lower), gammainccinv(half, upper)))
+
+
+def _orthonormal(rows: Array) -> Array:
     """Gram-Schmidt for a stack. Normal entries give uniformly distributed rotations."""
-    for k in range(rows.shape[-2]):
-        rows[..., k, :] /= np.sqrt(np.einsum("...t,...t", rows[..., k, :], rows[..., k, :]))[
-            ..., None
-        ]
-        overlap = np.einsum("...kt,...t->...k", rows[..., k + 1 :, :], rows[..., k, :])
-        rows[..., k + 1 :, :] -= overlap[..., None] * rows[..., k, None, :]
-    return rows
+    xp, found = namespace(rows), []
+    for _ in range(rows.shape[-2]):
+        first, rows = rows[..., 0, :], rows[..., 1:, :]
+        found.append(unit := first / xp.sqrt(xp.einsum("...t,...t", first, first))[..., None])
+        rows = rows - xp.einsum("...kt,...t->...k", rows, unit)[..., None] * unit[..., None, :]
+    return xp.stack(found, axis=-2)
 
 
 def renew(observed: Observed, position: Array, new: Grid, log_uniform: Array) -> Grid:

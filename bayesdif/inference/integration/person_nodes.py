@@ -160,7 +160,7 @@ class PersonNodes(Integrator):
         assert isinstance(responses, Persons)
         normals = node_placement.approximate(self.model.items, cells, responses)
         pairs = self.times * node_placement.usual_pairs(self.model.items, responses)
-        return partial(node_placement.draw, normals, pairs)
+        return node_placement.NodeSource(normals, pairs)
 
     def starting_sites(
         self, cells: np.ndarray, responses: PackedResponses

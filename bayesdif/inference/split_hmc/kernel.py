@@ -32,7 +32,7 @@ _DIVERGED = 1e4
 
 
 class Move(NamedTuple):
-    """A move's plan and random numbers. NumPy makes them, which spares compiling a generator."""
+    """A move's plan and random numbers."""
 
     of_blocks: Array
     """Whether it moves the blocks, or the outer parameters."""

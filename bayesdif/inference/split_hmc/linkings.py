@@ -14,7 +14,7 @@ from scipy.special import softmax
 
 from bayesdif.inference.laplace import Factor, moments, term_moments
 from bayesdif.inference.prior import Prior
-from bayesdif.model.arrays import Array
+from bayesdif.model.arrays import Array, namespace
 from bayesdif.model.build import Model
 from bayesdif.model.parameters.rows import Rows, where
 
@@ -35,14 +35,13 @@ class Linkings(NamedTuple):
     concerned: Array
     """(ridge, column, coefficient): the differences that the ridge moves."""
 
-    def indicators(
-        self, ridge: np.ndarray | int, linking: np.ndarray | int, uniform: np.ndarray
-    ) -> np.ndarray:
+    def indicators(self, ridge: Array | int, linking: Array | int, uniform: Array) -> Array:
         """Draw (..., column, coefficient) under each column's linking, (..., column)."""
-        odds = np.exp(self.log_odds[ridge, np.arange(uniform.shape[-2]), linking])
+        xp = namespace(uniform)
+        odds = xp.exp(self.log_odds[ridge, np.arange(uniform.shape[-2]), linking])
         upper, lower = odds[..., 0, :], odds[..., 1, :]
         drawn = uniform * (1 + upper + lower)
-        return np.where(drawn < upper, 1.0, np.where(drawn < upper + lower, -1.0, 0.0))
+        return xp.where(drawn < upper, 1.0, xp.where(drawn < upper + lower, -1.0, 0.0))
 
 
 def find_linkings(model: Model, prior: Prior, factor: Factor, spike: np.ndarray) -> Linkings:

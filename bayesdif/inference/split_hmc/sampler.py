@@ -9,34 +9,25 @@ import numpy as np
 
 from bayesdif.inference import laplace
 from bayesdif.inference.chains import Chunk, Variables
-from bayesdif.inference.integration import node_placement
 from bayesdif.inference.laplace import Expansion
 from bayesdif.inference.mode import Mode
 from bayesdif.inference.prior import draw_centres_and_variances
 from bayesdif.inference.size import AnyExpansion
-from bayesdif.inference.split_hmc import engines, indicators, linkings
-from bayesdif.inference.split_hmc.engines import Record
-from bayesdif.inference.split_hmc.kernel import Move
+from bayesdif.inference.split_hmc import calls, indicators, linkings
+from bayesdif.inference.split_hmc.calls import Record, Renewal
 from bayesdif.inference.split_hmc.label_switching import find_relabellings
 from bayesdif.inference.split_hmc.schedule import MOST_CHANGES, Planner, Schedule, Tuning, adapt
 from bayesdif.inference.split_hmc.spikes import SpikeProposal, rough_spike, spike_scale
 from bayesdif.inference.split_hmc.target import Choice, Point, State, Target
 from bayesdif.model.arrays import Array
 from bayesdif.model.likelihood.packed import Observed, PackedResponses
-from bayesdif.model.likelihood.quadrature import Grid
 from bayesdif.runtime.devices import Placement
+from bayesdif.runtime.engines import Engine, engine_for
 from bayesdif.runtime.threads import in_threads
 
 _MOST_TUNING_ROUNDS = 8
 _MOVES_PER_CALL = 50
 _MOVES_PER_RENEWAL = 6
-
-
-@jax.jit
-def _renew_nodes(target: Target, state: State, new: Grid, log_uniform: Array) -> tuple[Grid, State]:
-    choice, point = state
-    grid = node_placement.renew(target.observed, point.position, new, log_uniform)
-    return grid, State(choice, target.on_nodes(grid).point(choice.factor, point.white))
 
 
 class TunedSampler:
@@ -48,13 +39,13 @@ class TunedSampler:
         expansion: AnyExpansion,
         responses: PackedResponses,
         placement: Placement,
-        engine: engines.Engine | None = None,
+        engine: Engine | None = None,
     ) -> None:
         self.mode, self.layout, self.placement = mode, mode.model.table.layout, placement
-        chains, together = mode.model.spec.chains, placement.side_by_side
+        chains = mode.model.spec.chains
         assert chains is not None
-        self.chain_sets = [range(chains)] if together else [range(c, c + 1) for c in range(chains)]
-        self.engine = engine or (engines.side_by_side if together else engines.OneByOne())
+        self.engine = engine or engine_for(placement, chains)
+        self.chain_sets, self.responses = self.engine.chain_sets, responses
         self.tunings = [Tuning()] * (2 if self.layout.blocks else 1)
         self.generator = np.random.default_rng(mode.model.spec.seed)
         self.generators = self.generator.spawn(chains)
@@ -63,7 +54,7 @@ class TunedSampler:
         expansion = mode.dense_expansion(expansion)
         spike = rough_spike(mode, expansion)
         self._aim(mode, expansion, mode.prior.sparse.astype(float), spike)
-        self.states = [self._start(chain, spike) for chain in range(chains)]
+        self._load([self._start(chain, spike) for chain in range(chains)])
 
     def advance(self, chains: range) -> list[Chunk]:
         chunks = []
@@ -94,7 +85,7 @@ class TunedSampler:
             results = itertools.chain.from_iterable(in_threads(run, self.chain_sets))
             planned, records = zip(*results, strict=True)
             report()
-            moves = jax.tree.map(_end_to_end, *(each.moves for each in planned))
+            moves = jax.tree.map(_end_to_end, *(each.plan for each in planned))
             acceptance = np.concatenate([each.acceptance for each in records])
             self.tunings = [
                 adapt(each, moves, moves.of_blocks == level, acceptance, overhead)
@@ -117,36 +108,50 @@ class TunedSampler:
     def _run(
         self, tunings: list[Tuning], fresh: bool, chains: range
     ) -> list[tuple[Schedule, Record]]:
-        planned = [self.planner.schedule(tunings, self.generators[c], fresh) for c in chains]
-        path = {name: getattr(planned[0].moves, name) for name in engines.PATH}
-        planned = [each._replace(moves=each.moves._replace(**path)) for each in planned]
-        own, count = slice(chains.start, chains.stop), len(planned[0].moves.change)
-        stride = _MOVES_PER_RENEWAL if self.renews_nodes else _MOVES_PER_CALL
-        parts: dict[int, list[list[np.ndarray]]] = {chain: [] for chain in chains}
+        on_host = not self.placement.side_by_side
+        planned = [
+            self.planner.schedule(tunings, self.generators[c], fresh, on_host) for c in chains
+        ]
+        path = {name: getattr(planned[0].plan, name) for name in calls.PATH}
+        planned = [each._replace(plan=each.plan._replace(**path)) for each in planned]
+        plans = [each.plan for each in planned]
+        if on_host:
+            plans = [plan.moves(self.planner.prior, self.planner.linkings) for plan in plans]
+        plans = [plan._replace(**dict.fromkeys(path)) for plan in plans]
+        step, count = (
+            calls.WITH_NUMBERS_GIVEN if on_host else calls.WITH_OWN_NUMBERS,
+            len(path["change"]),
+        )
+        stride, parts = _MOVES_PER_RENEWAL if self.renews_nodes else _MOVES_PER_CALL, []
         for first in range(0, count, stride):
             # Calls have one shape, so the last repeats a move that it does not make.
-            rows, made = np.arange(first, first + stride), min(stride, count - first)
-            moves = [Move(*(a.take(rows, 0, mode="clip") for a in p.moves)) for p in planned]
-            request = engines.Request(self.target, self.grids[own], self.states[own], moves, made)
-            for chain, (state, record) in zip(chains, self.engine(request), strict=True):
-                parts[chain].append([np.asarray(part)[:made] for part in record])
-                self.states[chain] = self._renewed(chain, state) if self.renews_nodes else state
-        records = [Record(*map(_end_to_end, *calls)) for calls in parts.values()]
+            rows = partial(np.take, indices=np.arange(first, first + stride), axis=0, mode="clip")
+            own, common = jax.tree.map(rows, (plans, path))
+            own = [(plan, self._chance(chain)) for chain, plan in zip(chains, own, strict=True)]
+            parts.append(self.engine.run(step, chains, own, (common, min(stride, count - first))))
+        records = jax.tree.map(lambda *arrays: _end_to_end(*arrays)[:count], *parts)
         return list(zip(planned, records, strict=True))
 
-    def _renewed(self, chain: int, state: State) -> State:
-        target, generator = self.target.on_nodes(self.grids[chain]), self.generators[chain]
-        log_uniform = -generator.exponential(size=self.observed.responses.counts.shape)
-        self.grids[chain], state = _renew_nodes(target, state, self.nodes(generator), log_uniform)
-        return state
+    def _chance(self, chain: int) -> Renewal | np.ndarray | None:
+        """A GPU's key for one call, or a CPU's new nodes if persons have their own."""
+        generator = self.generators[chain]
+        if self.placement.side_by_side:
+            return generator.integers(2**32, size=2, dtype=np.uint32)
+        return Renewal.draw(self.on_host, self.nodes, generator) if self.renews_nodes else None
+
+    def _load(self, states: list[State]) -> None:
+        given = self.target
+        if self.placement.side_by_side:
+            given = given, self.placement.put(self.nodes) if self.renews_nodes else None
+        self.engine.load(given, list(zip(self.grids, states, strict=True)))
 
     def _aim(
         self, centre: Mode, expansion: Expansion, indicator: np.ndarray, spike: np.ndarray
     ) -> None:
         """Set up the approximation and the proposals around a centre."""
         model, prior = centre.model, centre.prior
-        self.nodes = centre.integrator.node_source(centre.cells, self.observed.responses)
-        self.grids = self.placement.put([self.nodes(each) for each in self.generators])
+        self.nodes = centre.integrator.node_source(centre.cells, self.responses)
+        self.grids = [self.nodes(each) for each in self.generators]
         wide = laplace.factorize(expansion, prior.all_in_slab())
         found = linkings.find_linkings(model, prior, wide, spike)
         relabellings = find_relabellings(model, prior, expansion, indicator, spike)
@@ -156,7 +161,7 @@ class TunedSampler:
         if not self.layout.blocks:
             reduced = laplace.reduce(expansion, prior.all_in_slab(), wide.blocks)
         parts = prior, expansion, reduced, found, relabellings
-        self.on_host = Target(Observed(model.equations, None, self.observed.responses), *parts)
+        self.on_host = Target(Observed(model.equations, None, self.responses), *parts)
         self.target = Target(self.observed, *self.placement.put(parts))
 
     def _start(self, chain: int, spike: np.ndarray) -> State:
@@ -173,7 +178,7 @@ class TunedSampler:
 
     def _recentre(self, positions: np.ndarray) -> None:
         """Expand around the posterior mean, which suits the sparse posterior better."""
-        states = jax.device_get(self.states)
+        states = [state for _, state in self.engine.states()]
         spike = np.mean([state.choice.spike for state in states], axis=0)
         shared = self.layout.split(positions)[0]
         prior = self.mode.prior.suited_to(shared.mean(axis=0), shared.var(axis=0))
@@ -182,7 +187,8 @@ class TunedSampler:
         for chain, (old, point) in enumerate(states):
             choice = self.on_host.choice(old.indicator, old.spike)
             white = self.on_host.whole(choice.factor).whiten(point.position)
-            self.states[chain] = self._fresh(choice, white)
+            states[chain] = self._fresh(choice, white)
+        self._load(states)
 
     def _fresh(self, choice: Choice, white: Array) -> State:
         """A state that awaits its likelihood: r is minus infinity, so any move is accepted."""
