@@ -12,14 +12,17 @@ import numpy as np
 import pytest
 from designs import design
 from helpers import disagreement, jit_once, model_of, pack
+from scipy import stats
 
 import bayesdif as bd
 from bayesdif.api import placing, sampling
 from bayesdif.inference import padding
+from bayesdif.inference.integration.node_placement import NodeSource, Normals
 from bayesdif.inference.prepare import prepare
 from bayesdif.inference.split_hmc import calls
 from bayesdif.inference.split_hmc.sampler import TunedSampler
 from bayesdif.model.build import build_model
+from bayesdif.model.jax_arrays import DeviceGenerator
 from bayesdif.model.likelihood import on_grid
 from bayesdif.model.likelihood.packed import Capacity, Observed
 from bayesdif.model.likelihood.tiles import pack_alike
@@ -119,6 +122,7 @@ def test_data_sets_side_by_side_share_one_compilation(many, monkeypatch):
     assert all(disagreement(*both) < 4.5 for both in zip(fits, many.values(), strict=True))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["many groups", "three traits"])
 def test_chains_that_make_their_own_numbers_agree_and_stay_on_the_device(name, monkeypatch):
     frame, options = design(name, 300)
@@ -131,6 +135,18 @@ def test_chains_that_make_their_own_numbers_agree_and_stay_on_the_device(name, m
     # At most 50 moves of 4 chains, each with less than its momentum alone would take.
     assert {resident for resident, _ in sent} == {0}
     assert max(plans for _, plans in sent) < 200 * 8 * fit.posterior.position.shape[-1]
+
+
+def test_persons_nodes_drawn_on_the_device_are_normal(double_precision):
+    covariance = np.array([[1, 0.5, 0], [0.5, 1, 0], [0, 0, 1]]) * 0.8
+    normals = Normals(np.full((1, 1, 20_000, 3), 0.2), np.tile(covariance, (1, 1, 20_000, 1, 1)))
+    draw = jit_once(lambda source, key: source(DeviceGenerator(key)))
+    nodes, log_weights = jax.device_get(draw(NodeSource(normals, 1), np.uint32([0, 1])))
+    first = nodes[0, 0, :, 0] - 0.2
+    distances = (first * np.linalg.solve(1.05**2 * covariance, first)).sum(axis=0)
+    # A person's first node is on the inner of two shells, and the weights restore N(0, I).
+    assert stats.kstest(2 * stats.chi2(3).cdf(distances), "uniform").pvalue > 0.01
+    assert np.exp(log_weights).sum(axis=2).mean() == pytest.approx(1, abs=0.01)
 
 
 def test_a_failure_ends_the_fits_that_wait_for_it():
