@@ -18,6 +18,8 @@ from bayesdif.data.responses import Responses
 CLEAR = 2.33
 """A one-sided test at 1%."""
 _NEARLY_EVERYONE = 0.9
+_NEARLY_ALL = 0.95
+"""The share of the responses, on clearly rising items, that leaves no other keying to try."""
 _WEAKEST, _STRONGEST = 0.3, 0.8
 _RANDOM_STARTS = 8
 _MOST_KEYINGS = 3
@@ -54,13 +56,18 @@ def _keyings(responses: Responses) -> list[Keying]:
     )
     if answered.min() >= _NEARLY_EVERYONE * len(responses.group) or plain.z.min() > CLEAR:
         return [plain, *rivals]
-    return _by_likelihood(TraitLikelihood(responses), _signs(correlations.chained_signs()))
+    return _by_likelihood(TraitLikelihood(responses), correlations, answered)
 
 
-def _by_likelihood(likelihood: TraitLikelihood, chained: np.ndarray) -> list[Keying]:
+def _by_likelihood(
+    likelihood: TraitLikelihood, correlations: Correlations, answered: np.ndarray
+) -> list[Keying]:
     """From the items as coded, from chained signs and, if keyed both ways, from random ones."""
-    fits = [likelihood.fit(np.ones(len(chained)))]
-    if chained.min() < 0:
+    fits = [likelihood.fit(np.ones(len(answered)))]
+    coded = _fitted(fits[0])
+    if coded.z.min() > -CLEAR and np.average(coded.z > CLEAR, weights=answered) >= _NEARLY_ALL:
+        return [coded]
+    if (chained := _signs(correlations.chained_signs())).min() < 0:
         fits.append(likelihood.fit(chained))
     if keyed_both_ways(_fitted(max(fits, key=_height)).z):
         random = np.random.default_rng(0).choice([-1.0, 1.0], (_RANDOM_STARTS, len(chained)))
