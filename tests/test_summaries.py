@@ -1,4 +1,4 @@
-"""The summaries of the draws: their shortcuts, their precision, and their compiled forms."""
+"""The summaries of the draws, and the formulas that run in NumPy or compiled on a GPU."""
 
 import numpy as np
 import pytest
@@ -9,6 +9,8 @@ from scipy import stats
 import bayesdif as bd
 from bayesdif.effects.items import item_effects, table_effects
 from bayesdif.inference import diagnostics, run
+from bayesdif.inference.integration import grid_information
+from bayesdif.inference.integration.choice import for_likelihood
 from bayesdif.model.arrays import twice_the_ranks
 from bayesdif.model.parameters.start import rival_starts
 from bayesdif.results import reported as reporting
@@ -91,3 +93,19 @@ def test_compiled_diagnostics_are_numpys(everything_offloaded):
         found = diagnostics._judged(draws)
     assert offload.compiled(diagnostics.rhat_and_ess)._cache_size()
     np.testing.assert_allclose(found, diagnostics._judged(draws), rtol=1e-4)
+
+
+def test_a_compiled_likelihood_and_curvature_are_numpys(everything_offloaded, monkeypatch):
+    frame, options = design("groups and a covariate")
+    model, _, position = with_draws(
+        frame, options | {"family": {"I01": "nominal"}, "latent": "flexible"}
+    )
+    cells = model.equations.cells(position[0])
+    integrator = for_likelihood(model, cells)
+    monkeypatch.setattr(grid_information, "_VALUES_ON_DEVICE", 10_000)
+    with LIKE_A_GPU.active():
+        found = integrator.log_likelihood(cells), *integrator.curvature(cells, True)
+    assert offload.compiled(grid_information._score_products, "with_scores")._cache_size() == 1
+    expected = integrator.log_likelihood(cells), *integrator.curvature(cells, True)
+    for ours, wanted in zip(found, expected, strict=True):
+        np.testing.assert_allclose(ours, wanted, atol=1e-5)

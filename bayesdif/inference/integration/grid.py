@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from bayesdif.inference.integration.grid_choice import choose_grid, extent
-from bayesdif.inference.integration.grid_information import curvature
+from bayesdif.inference.integration.grid_information import curvature, log_likelihood
 from bayesdif.inference.integration.integrator import (
     CellsOfDraws,
     Curvature,
@@ -20,7 +20,6 @@ from bayesdif.inference.integration.integrator import (
 from bayesdif.model import items
 from bayesdif.model.build import Model
 from bayesdif.model.likelihood.marginal import (
-    pattern_log_probabilities,
     pattern_pieces,
     piece_posteriors,
 )
@@ -50,7 +49,7 @@ class GridIntegrator(Integrator):
         return self._with_side(round(extent(self.grid)[0] * times ** (1 / self.model.items.traits)))
 
     def log_likelihood(self, cells: np.ndarray) -> np.ndarray:
-        return pattern_log_probabilities(self.model, self.patterns, cells, self.grid)
+        return log_likelihood(self.model, self.patterns, cells, self.grid)
 
     def curvature(self, cells: np.ndarray, with_scores: bool = False) -> Curvature:
         return curvature(self.model, self.patterns, cells, self.grid, with_scores)
