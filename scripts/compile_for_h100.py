@@ -50,6 +50,8 @@ platform_name: "CUDA" device_description_str: "NVIDIA H100 80GB HBM3"
 runtime_version { major: 12 minor: 9 } dnn_version_info { major: 9 minor: 22 patch: 0 }
 """
 USABLE_MEMORY = 60 * 2**30
+FETCH_ONLY_THE_LAST = ("sampler", "_expected_counts")
+"""The other results of these functions stay on the device."""
 OPTIONS: dict[str, Any] = {"group": "group", "items": "I*", "seed": 1, "progress": False}
 
 
@@ -91,8 +93,8 @@ class Compiler:
         memory = compiled.memory_analysis()
         held = memory.temp_size_in_bytes + memory.argument_size_in_bytes
         sent = sum(np.asarray(x).nbytes for x in leaves if not isinstance(x, jax.Array))
-        # An engine leaves the states on the device, and fetches the record.
-        fetched = jax.tree.leaves(lowered.out_info[1] if name == "sampler" else lowered.out_info)
+        results = lowered.out_info
+        fetched = jax.tree.leaves(results[-1] if name in FETCH_ONLY_THE_LAST else results)
         received = sum(x.size * x.dtype.itemsize for x in fetched)
         figures = f"{seconds:.1f} | {held / 1e6:,.0f} | {sent / 1e6:.2f} | {received / 1e6:.2f}"
         print(f"| {self.configuration} | {name} | {figures} |", flush=True)

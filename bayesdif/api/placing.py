@@ -21,7 +21,7 @@ from bayesdif.runtime import devices
 from bayesdif.runtime.devices import Placement
 
 _WORTH_A_GPU = 60
-"""CPU seconds. A GPU's compilation alone takes about as long as four cores take for less."""
+"""CPU seconds. Four cores finish a smaller job in about the time that a GPU needs to compile."""
 _TOLERANCE = 2e-5
 """Relative. Single precision is well within it, and products rounded to TF32 are not."""
 
