@@ -4,7 +4,6 @@ Each default step balances the formula's error against rounding, for values of a
 in double precision.
 """
 
-import itertools
 from collections.abc import Callable
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 ArrayFunction = Callable[[np.ndarray], np.ndarray]
 
 _SECOND_ORDER_STEP = 1e-4
+_VALUES_AT_ONCE = 50_000
 
 
 def central_difference(
@@ -54,15 +54,19 @@ def item_derivatives_and_hessians(
     (..., item, own parameter, own parameter).
     """
     steps, centre = _SECOND_ORDER_STEP * _own_directions(parameters, positions), table(parameters)
-    up = np.array([table(parameters + step) - centre for step in steps])
-    down = np.array([table(parameters - step) - centre for step in steps])
-    hessians = np.empty((*centre.shape[:-2], len(steps), len(steps)))
-    for a, b in itertools.combinations_with_replacement(range(len(steps)), 2):
-        if a == b:
-            second = up[a] + down[a]
-        else:
-            second = table(parameters + steps[a] + steps[b]) - centre - up[a] - up[b]
-        hessians[..., a, b] = hessians[..., b, a] = (second * weights).sum(axis=(-1, -2))
+    count, (a, b) = len(steps), np.triu_indices(len(steps), 1)
+    moves = np.concatenate([steps, -steps, steps[a] + steps[b]])
+    moves = moves.reshape(len(moves), *[1] * (parameters.ndim - 1), -1)
+    # A small table's cost is that of the calls, so they are made together.
+    size, changes = max(_VALUES_AT_ONCE // centre.size, 1), np.empty((len(moves), *centre.shape))
+    for first in range(0, len(moves), size):
+        few = np.s_[first : first + size]
+        np.subtract(table(parameters + moves[few]), centre, out=changes[few])
+    up, down = changes[:count], changes[count : 2 * count]
+    sums = np.moveaxis(np.einsum("k...rq,...rq->k...", changes, weights), 0, -1)
+    of_up, of_down, of_both = np.split(sums, [count, 2 * count], axis=-1)
+    hessians = (of_up + of_down)[..., None] * np.eye(count)
+    hessians[..., a, b] = hessians[..., b, a] = of_both - of_up[..., a] - of_up[..., b]
     return (up - down) / (2 * _SECOND_ORDER_STEP), hessians / _SECOND_ORDER_STEP**2
 
 

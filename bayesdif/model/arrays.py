@@ -19,12 +19,15 @@ Either = TypeVar("Either", bound=Array)
 """Where NumPy's arrays in give NumPy's out, and JAX's give JAX's."""
 STATIC = {"static": True}
 """Marks the fields of a dataclass that compiled code is specialised on."""
+_ON_HOST = (np.ndarray, np.generic, int, float)
 
 
 def namespace(*arrays: Array | float) -> ModuleType:
     """`jax.numpy` if any argument is a JAX array, else `numpy`."""
-    spaces = (each.__array_namespace__() for each in arrays if not isinstance(each, int | float))
-    return next((space for space in spaces if space is not np), np)
+    for each in arrays:
+        if not isinstance(each, _ON_HOST):
+            return each.__array_namespace__()
+    return np
 
 
 def _under_jax() -> ModuleType:
