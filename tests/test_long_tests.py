@@ -170,6 +170,18 @@ def test_each_departure_gets_its_part_with_the_evidence_of_the_dense_algebra(kin
     assert prepare(model)[0].model.additions == (kind,)
 
 
+def test_the_climb_ends_at_the_mode_where_few_items_link_the_forms():
+    frame = bd.simulate(1500, 120, seed=1)
+    scores = frame.filter(like="I").sum(axis=1) + np.random.default_rng(0).normal(0, 25, 3000)
+    abler, item = (scores > scores.median()).to_numpy()[:, None], np.arange(120)
+    frame = (
+        frame.filter(like="I").where(np.where(abler, item < 62, item >= 58)).join(frame["group"])
+    )
+    mode = find_mode(model_of(frame))[0]
+    dense = mode.dense_expansion().under(mode.prior.all_in_slab())
+    assert dense.squared_distance(mode.position) < 2
+
+
 def test_the_design_effect_of_some_items_is_that_of_all(take_as_long):
     frame = bd.simulate(300, 70, seed=1)
     frame = pd.concat([frame, frame]).rename_axis("twins").reset_index()

@@ -19,6 +19,7 @@ from bayesdif.model.parameters.start import rival_starts
 _MOST_STEPS = 60
 _MOST_RESTARTS = 3
 _EM_STEPS = 4
+_STEPS_KEPT = 2
 
 
 class Mode(NamedTuple):
@@ -143,7 +144,7 @@ def climb(
 
     heights, expansion = [mode.log_posterior(sd)], expansion or mode.expansion()
     normal = mode.prior.with_sd(mode.prior.slab if sd is None else sd)
-    taken = np.zeros(len(mode.position))
+    taken, visited = np.zeros(len(mode.position)), []
     for _ in range(_MOST_STEPS):
         factor = expansion.under(normal)
         stalled = len(heights) > 5 and abs(heights[-1] - max(heights[:-3])) < 1
@@ -157,6 +158,7 @@ def climb(
         if not rose:
             break
         heights.append(point.height)
+        visited.append(mode.position)
         taken, mode = position - mode.position, mode._replace(position=position)
-        expansion = mode.expansion()
+        expansion = expansion_at(mode.integrator, position, visited[-_STEPS_KEPT:])
     return mode, expansion

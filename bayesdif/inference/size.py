@@ -1,5 +1,7 @@
 """Which models are too long for algebra on all their items at once."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from bayesdif.inference.integration.integrator import Integrator
@@ -22,10 +24,19 @@ def is_long(model: Model) -> bool:
     return model.items.traits == 1 and len(points) >= _FEWEST_ITEMS and parameters > _MOST_DENSE
 
 
-def expansion_at(integrator: Integrator, position: np.ndarray) -> AnyExpansion:
-    """The sparse one for a long model, unless a survey adjustment mixes all its items."""
+def expansion_at(
+    integrator: Integrator, position: np.ndarray, earlier: Sequence[np.ndarray] = ()
+) -> AnyExpansion:
+    """The sparse one for a long model, unless a survey adjustment mixes all its items.
+
+    It is exact along the steps from the `earlier` positions.
+    """
     model, grid = integrator.model, integrator.grid
     cells = model.equations.cells(position)
     if grid is None or not is_long(model) or model.equations.adjustment is not None:
         return expand(model.equations, position, integrator.curvature(cells))
-    return expand_sparsely(model, position, item_curvature(model, integrator.patterns, cells, grid))
+    steps = np.reshape(
+        [cells - model.equations.cells(each) for each in earlier], (-1, *cells.shape)
+    )
+    curvature = item_curvature(model, integrator.patterns, cells, grid, steps)
+    return expand_sparsely(model, position, curvature)

@@ -1,8 +1,9 @@
 """The log-likelihood's gradient, and its information as each item's block plus a few directions.
 
 Items inform on one another only through the persons' unknown traits. That matters along the few
-changes of all items that amount to moving, stretching or bending the trait. With the blocks B and
-those directions V, the block BFGS update (Schnabel, 1983)
+changes of all items that amount to moving, stretching or bending the trait. Booklets add one for
+each weak link, which a search's last step reveals. With the blocks B and those directions V, the
+block BFGS update (Schnabel, 1983)
 
     B - BV (V'BV)^-1 V'B + HV (V'HV)^-1 V'H
 
@@ -46,10 +47,13 @@ class ItemCurvature(NamedTuple):
 
 
 def item_curvature(
-    model: Model, patterns: Patterns, cells: np.ndarray, grid: Grid
+    model: Model, patterns: Patterns, cells: np.ndarray, grid: Grid, steps: np.ndarray
 ) -> ItemCurvature:
-    """At the parameters `cells`, (cell, parameter)."""
-    design, moves = model.equations.design, directions(model, cells)
+    """At the parameters `cells`, (cell, parameter). `steps` are further such directions."""
+    design, of_items = model.equations.design, warps(model, cells)
+    steps = steps * (np.arange(cells.shape[1]) < len(model.items.roles))
+    of_items = np.concatenate([of_items, steps / np.abs(steps).max(initial=1e-12)])
+    moves = np.concatenate([of_items, _of_density(model, cells)])
     gradient, products = np.empty(cells.shape), np.empty(moves.shape)
     of_batches = [
         np.empty((len(cells), *batch.positions.shape, batch.positions.shape[1]))
@@ -57,7 +61,7 @@ def item_curvature(
     ]
     for run in patterns.runs:
         own, row = run.cells, 0
-        counts = _expected_counts(model, run, patterns.count, cells, grid)
+        counts = _expected_counts(model, run, patterns.count, cells, grid, of_items)
         for number, part in enumerate(model.equations.table_parts):
             places, shape = part.positions, (len(part.positions), part.categories)
             of_part = counts[:, :, row : (row := row + shape[0] * shape[1])]
@@ -79,60 +83,63 @@ def item_curvature(
         return summed.reshape(len(summed), -1, summed.shape[-2] * summed.shape[-1])
 
     blocks = _in_one_matrix(model, of_batches, cells.shape[1])
-    warps = in_coordinates(design.projection, moves[: len(_POWERS)])
-    pushed = np.array([blocks @ each.ravel() for each in warps.swapaxes(0, 1)])
-    pushed = pushed.reshape(len(pushed), len(warps), -1).swapaxes(0, 1)
+    moved = in_coordinates(design.projection, of_items)
+    pushed = np.array([blocks @ each.ravel() for each in moved.swapaxes(0, 1)])
+    pushed = pushed.reshape(len(pushed), len(moved), -1).swapaxes(0, 1)
     along = _by_unit(design, design.within, np.einsum("kcp,lcp->ckl", moves, products))
     along = along.swapaxes(2, 3).reshape(len(along), along.shape[1] * len(moves), -1)
     return ItemCurvature(
         _by_unit(design, design.within, gradient)[:, 0].reshape(len(along), -1),
         blocks,
-        _inverse_root(warps @ pushed.mT) @ pushed,
+        _inverse_root(moved @ pushed.mT) @ pushed,
         _inverse_root(along) @ in_coordinates(design.within, products),
     )
 
 
-def directions(model: Model, cells: np.ndarray) -> np.ndarray:
-    """(direction, cell, parameter): the trait's warps, then each of the density's parameters.
-
-    Under a warp an item follows the tangent at its own place on the trait.
-    """
-    count, size = model.items.predictors, len(model.items.roles)
+def warps(model: Model, cells: np.ndarray) -> np.ndarray:
+    """(direction, cell, parameter): each item follows the tangent at its own place on the trait."""
+    count = model.items.predictors
     slopes, locations = cells[:, :count], cells[:, count : 2 * count]
     place = (-locations * slopes / (slopes**2 + 0.25)).clip(-3, 3)
-    moves = np.zeros((len(_POWERS) + cells.shape[1] - size, *cells.shape))
-    moves[: len(_POWERS), :, :count] = slopes * _POWERS * place ** (_POWERS - 1).clip(0)
-    moves[: len(_POWERS), :, count : 2 * count] = slopes * (1 - _POWERS) * place**_POWERS
-    moves[len(_POWERS) :, :, size:] = np.eye(cells.shape[1] - size)[:, None]
+    moves = np.zeros((len(_POWERS), *cells.shape))
+    moves[..., :count] = slopes * _POWERS * place ** (_POWERS - 1).clip(0)
+    moves[..., count : 2 * count] = slopes * (1 - _POWERS) * place**_POWERS
     return moves
 
 
-def scores_along_directions(
-    model: Model, run: CellRun, cells: np.ndarray, grid: Grid
+def _of_density(model: Model, cells: np.ndarray) -> np.ndarray:
+    """(direction, cell, parameter): each of the density's parameters."""
+    size = len(model.items.roles)
+    axes = np.eye(cells.shape[1] - size, cells.shape[1], size)
+    return axes[:, None].repeat(len(cells), axis=1)
+
+
+def scores_along(
+    model: Model, run: CellRun, cells: np.ndarray, grid: Grid, of_items: np.ndarray
 ) -> Iterator[tuple[Piece, np.ndarray, list[np.ndarray]]]:
-    """Each piece, its posterior, and its complete-data score along each of the `directions`.
+    """Each piece, its posterior, and complete-data scores: for `of_items`, then for the density.
 
     They are (node, pattern). Single precision is enough for the scores, and twice as fast.
     """
     parts, own = model.equations.table_parts, cells[run.cells]
-    of_cells, moves = partial(items.table, parts, trait=grid.nodes), directions(model, own)
+    of_cells, tilts = partial(items.table, parts, trait=grid.nodes), _of_density(model, own)
     table, kind = of_cells(own), float if model.items.is_continuous.any() else np.float32
-    warped = [forward_difference(of_cells, own, each, table) for each in moves[: len(_POWERS)]]
+    warped = [forward_difference(of_cells, own, each[run.cells], table) for each in of_items]
     warped, tilted = [each.astype(kind) for each in warped], []
-    if len(moves) > len(_POWERS):
+    if len(tilts):
         of_tilt = partial(items.table, parts[-1:], trait=grid.nodes)
-        tilted = forward_difference(of_tilt, own, moves[len(_POWERS) :], table[:, -1:]).astype(kind)
+        tilted = forward_difference(of_tilt, own, tilts, table[:, -1:]).astype(kind)
     for piece in run.pieces:
         scores = [*map(piece.times, warped), *(each[piece.cell, 0].T for each in tilted)]
         yield piece, piece_posteriors(piece, table, grid)[1], scores
 
 
 def _expected_counts(
-    model: Model, run: CellRun, count: np.ndarray, cells: np.ndarray, grid: Grid
+    model: Model, run: CellRun, count: np.ndarray, cells: np.ndarray, grid: Grid, moves: np.ndarray
 ) -> np.ndarray:
     """(weighting, cell, row, node): plain, by the variance of z, and by each centred score."""
     totals, nodes = np.zeros(1), np.asarray(grid.nodes)
-    for piece, posterior, scores in scores_along_directions(model, run, cells, grid):
+    for piece, posterior, scores in scores_along(model, run, cells, grid, moves):
         mass, first, second = nodes ** np.arange(3)[:, None] @ posterior[: len(nodes)]
         variance = second / mass - (first / mass) ** 2
         exact = piece.totals(posterior * count[piece.patterns])

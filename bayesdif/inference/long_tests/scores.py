@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from bayesdif.inference.finite_differences import item_derivatives
-from bayesdif.inference.long_tests.information import scores_along_directions
+from bayesdif.inference.long_tests.information import scores_along, warps
 from bayesdif.model import items
 from bayesdif.model.build import Model
 from bayesdif.model.items import ItemBatch, by_batch
@@ -20,11 +20,12 @@ _FEW_TAKERS = 10
 
 
 def direction_scores(model: Model, patterns: Patterns, cells: np.ndarray, grid: Grid) -> np.ndarray:
-    """(pattern, direction), for those of `information.directions`."""
+    """(pattern, direction), for the `warps` and the density's parameters."""
+    moves = warps(model, cells)
     found = [
         np.column_stack([np.einsum("qp,qp->p", each, posterior) for each in scores])
         for run in patterns.runs
-        for _, posterior, scores in scores_along_directions(model, run, cells, grid)
+        for _, posterior, scores in scores_along(model, run, cells, grid, moves)
     ]
     return np.concatenate(found)
 
