@@ -73,6 +73,9 @@ def curvature(
     # The sums have the parameters by part of the table, then by kind, then by item.
     order = np.argsort(np.concatenate([part.positions.T.ravel() for part in equations.table_parts]))
     order = (size * np.arange(columns)[:, None] + order).ravel()
+    # A shape's many polynomials are most of the cost. Its prior outweighs their rounding.
+    rough = equations.traits.density.tilting and not (with_scores or on_device)
+    kind = np.float32 if rough and patterns.features.dtype == np.int8 else float
     most_cells = np.bincount(model.design.unit).max()
     for unit, positions, counts in chunks:
         present, first, tile_cell = np.unique(
@@ -100,7 +103,7 @@ def curvature(
             )
             # Compiled code has one shape, so the last cell is repeated to fill it.
             filled = np.arange(min(len(positions), most_cells)).clip(max=len(x) - 1)
-            derivatives.append(first_order[:, filled] if on_device else first_order)
+            derivatives.append(first_order[:, filled] if on_device else first_order.astype(kind))
         given = derivatives, tile_cell, x[tile_cell], features, counts, posterior, monomials
         products, own_scores = spread(*given, with_scores=with_scores)
         hidden[unit] += np.asarray(products)
@@ -173,12 +176,17 @@ def _score_products(
     """The summed posterior covariance of the complete-data scores, and each pattern's mean."""
     xp, parts, row = namespace(posterior), [], 0
     weights = _polynomial_weights(posterior, monomials)[:, 1 - with_scores :]
+    weights, features, design, counts = (
+        each.astype(derivatives[0].dtype) for each in (weights, features, design, counts)
+    )
     for each in derivatives:
         shape = each.shape[2:4]
         answers = features[..., row : (row := row + shape[0] * shape[1])]
         parts.append(_project(each, tile_cell, answers.reshape(*counts.shape, *shape), weights))
-    spread = xp.concatenate(parts, axis=-1)[..., None, :] * design[:, None, None, :, None]
-    spread = spread.reshape(*spread.shape[:3], spread.shape[3] * spread.shape[4])
+    spread = xp.concatenate(parts, axis=-1)
+    if design.shape[-1] > 1:
+        spread = spread[..., None, :] * design[:, None, None, :, None]
+        spread = spread.reshape(*spread.shape[:3], spread.shape[3] * spread.shape[4])
     stacked = spread[:, int(with_scores) :] * xp.sqrt(counts)[:, None, :, None]
     stacked = stacked.reshape(-1, spread.shape[-1])
     return stacked.T @ stacked, spread[:, 0] if with_scores else None
@@ -213,7 +221,7 @@ def _project(derivatives: Array, tile_cell: Array, features: Array, weights: Arr
     """Complete-data scores summed with the weights: (tile, degree, pattern, parameter x item)."""
     count, _, size, rows, nodes = derivatives.shape
     by_row = derivatives.transpose(3, 1, 4, 0, 2).reshape(rows, -1, 1, nodes, count * size)
-    total = namespace(weights).zeros((*weights.shape[:-1], count, size))
+    total = namespace(weights).zeros((*weights.shape[:-1], count, size), weights.dtype)
     for row in range(rows):
         summed = (weights @ by_row[row][tile_cell]).reshape(total.shape)
         total += summed * features[..., row].copy()[:, None, :, None, :]

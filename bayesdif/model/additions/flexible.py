@@ -46,6 +46,9 @@ def curves(z: Array) -> tuple[Array, Array]:
     return both[:2], both[2:]
 
 
+_CURVES_AT_NODES = curves(_NODES)
+
+
 def _restoring(weights: Array) -> Array:
     """(..., bump) to the multiples (..., 2) of the powers under which their means are 0.
 
@@ -53,7 +56,7 @@ def _restoring(weights: Array) -> Array:
     is normalized afterwards, and its moments are computed.
     """
     xp, kind = namespace(weights), weights.dtype
-    powers, bumps = (np.asarray(each, kind) for each in curves(_NODES))
+    powers, bumps = (np.asarray(each, kind) for each in _CURVES_AT_NODES)
     u, v = powers
     products = np.stack([1 + 0 * u, u, v, u * u, u * v, v * v], axis=1)
     start, multiples = weights @ bumps + _LOG_WEIGHTS.astype(kind), 0 * weights[..., :2]
