@@ -84,7 +84,7 @@ def test_item_derivatives_are_those_of_logistic_items_with_a_shared_slope():
     sign, design = np.array([[-1], [1]]), np.array([nodes, np.ones(7)])
 
     def logits(parameters):
-        return (parameters[:, positions] @ design)[:, :, None]
+        return (parameters[..., positions] @ design)[..., None, :]
 
     def table(parameters):
         return log_expit(sign * logits(parameters))
