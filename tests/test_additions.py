@@ -139,8 +139,9 @@ def test_the_evidence_agrees_with_importance_sampling():
     factor = laplace.factorize(found.expansion, normal)
     size, centre = len(mode.position), factor.mean()
     root = np.array([factor.draw(axis) - centre for axis in np.eye(size)])
-    proposal = stats.multivariate_t(centre, root.T @ root, df=20, seed=0)
-    draws = proposal.rvs(600)
+    proposal = stats.multivariate_t(centre, root.T @ root, df=20)
+    # Its own draws would depend on rounding, which turns the axes of equal variances.
+    draws = centre + stats.multivariate_t(np.zeros(size), df=20, seed=0).rvs(600) @ root
     shared, rest = mode.model.table.layout.split(draws)
     log_weights = (
         np.array([mode._replace(position=each).log_likelihood() for each in draws])
