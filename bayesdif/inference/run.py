@@ -52,15 +52,7 @@ def sample(
         while done < planned:
             report("Sampling", done * CHUNK, planned * CHUNK)
             count = min(_CHUNKS_PER_ROUND, planned - done)
-            by_set = in_threads(partial(_advance, sampler, count), sampler.chain_sets)
-            by_chain = in_threads(partial(_derived, derive), itertools.chain(*by_set))
-            for chain, results in enumerate(by_chain):
-                for key, values in results.items():
-                    if key not in held:
-                        held[key] = np.empty(
-                            (chains, planned * CHUNK, *values.shape[1:]), values.dtype
-                        )
-                    held[key][chain, done * CHUNK : (done + count) * CHUNK] = values
+            _add_draws(sampler, derive, held, range(done, done + count), planned)
             done += count
         report("Checking convergence", done * CHUNK, planned * CHUNK)
         statistics, state, custom_sites, reported = (
@@ -81,6 +73,25 @@ def sample(
         # of many is noisy, and a check costs less than an overshoot.
         short = max((convergence.rhat - 1) / (RHAT_BOUND - 1), min_ess / max(convergence.ess, 1))
         planned = min(most, int(np.ceil(planned * np.clip(np.sqrt(short), 1.15, 2))))
+
+
+def _add_draws(
+    sampler: Sampler,
+    derive: Callable[[np.ndarray], Variables],
+    held: dict[tuple[str, str], np.ndarray],
+    chunks: range,
+    planned: int,
+) -> None:
+    """Make these chunks of every chain, and put them in their places."""
+    by_set = in_threads(partial(_advance, sampler, len(chunks)), sampler.chain_sets)
+    by_chain = in_threads(partial(_derived, derive), itertools.chain(*by_set))
+    for chain, results in enumerate(by_chain):
+        for key, values in results.items():
+            if key not in held:
+                held[key] = np.empty(
+                    (len(by_chain), planned * CHUNK, *values.shape[1:]), values.dtype
+                )
+            held[key][chain, chunks.start * CHUNK : chunks.stop * CHUNK] = values
 
 
 def _advance(sampler: Sampler, count: int, chains: range) -> list[tuple[Chunk, ...]]:

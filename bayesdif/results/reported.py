@@ -1,6 +1,7 @@
 """The quantities that a fit reports, for each draw."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -27,6 +28,8 @@ def in_pieces(
 ) -> Variables:
     """Apply `work` to a few draws at a time, so that its arrays of `per_draw` values stay small."""
     pieces = np.array_split(position, min(len(position), 1 + len(position) * per_draw // 50_000))
+    if len(pieces) == 1:
+        return work(position)
     results = in_threads(work, pieces)
     return {name: np.concatenate([result[name] for result in results]) for name in results[0]}
 
@@ -80,6 +83,12 @@ def bundle_effects(
 
 def reported(model: Model, pairs: Contrasts, position: np.ndarray) -> Variables:
     """All that a fit reports, (draw, profile, ...). The reference's own effects are 0."""
+    # The curves are taken in blocks of their own, so these pieces can be ten times the usual.
+    per_draw = len(model.design.profiles) * len(model.items.roles) // 10
+    return in_pieces(partial(_reported, model, pairs), position, per_draw)
+
+
+def _reported(model: Model, pairs: Contrasts, position: np.ndarray) -> Variables:
     profiles, everything = model.design.profiles, np.ones(len(model.anchors), dtype=bool)
     at = on_reported_scale(model, position, profiles)
     variables = customary_parameters(model.items, at.on_traits(model.items.predictors))
