@@ -9,7 +9,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from bayesdif.data.limits import usable_cores
-from bayesdif.inference.size import is_long
+from bayesdif.inference.by_item.suitability import is_by_item
 from bayesdif.model.build import Model
 
 COMPILATION = 6
@@ -30,7 +30,7 @@ def cost(model: Model) -> Cost:
     if model.spec.sampler != "tuned":
         sampling = _stock_nuts(size)
     else:
-        sampling = _item_by_item(size) if is_long(model) else _split_hmc(model, size)
+        sampling = _item_by_item(size) if is_by_item(model) else _split_hmc(model, size)
     return Cost(_mode(model, size), sampling + 5e-4 * len(model.design.labels) * size.rows)
 
 

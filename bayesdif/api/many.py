@@ -17,6 +17,8 @@ from bayesdif.api.placing import placement_for
 from bayesdif.data.intake import Table, read_responses
 from bayesdif.errors import ConvergenceWarning, DataError, listing
 from bayesdif.inference import padding
+from bayesdif.inference.by_item.sampler import ItemSampler
+from bayesdif.inference.by_item.suitability import is_by_item
 from bayesdif.inference.mode import Mode
 from bayesdif.inference.prepare import prepare
 from bayesdif.inference.size import AnyExpansion
@@ -109,7 +111,15 @@ def _fit_models(
             count()
 
     starts, fits = in_threads(start, models), dict[int, Fit]()
-    for positions in padding.like_sets([mode for _, mode, _ in starts], placement.side_by_side):
+    small = [k for k, model in enumerate(models.values()) if not is_by_item(model)]
+    # A large one keeps a device busy by itself.
+    for position in sorted(set(range(len(starts))) - set(small)):
+        most, mode, _ = starts[position]
+        sampler = ItemSampler(mode, placement)
+        fits[position] = Fit(sampling.run(mode, sampler, most, placement, lambda *_: None))
+        count()
+    for alike in padding.like_sets([starts[k][1] for k in small], placement.side_by_side):
+        positions = [small[k] for k in alike]
         modes = [starts[position][1] for position in positions]
         layout, chains = modes[0].model.table.layout, modes[0].model.spec.chains or 0
         most = np.clip(_MOST_CURVATURES // (layout.size * layout.outer_size), 1, _MOST_SIDE_BY_SIDE)

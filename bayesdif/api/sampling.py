@@ -9,6 +9,8 @@ from bayesdif.api.placing import placement_for
 from bayesdif.data.responses import Responses
 from bayesdif.errors import DataError
 from bayesdif.inference import padding
+from bayesdif.inference.by_item.sampler import ItemSampler
+from bayesdif.inference.by_item.suitability import is_by_item
 from bayesdif.inference.chains import Sampler
 from bayesdif.inference.memory import affordable_draws
 from bayesdif.inference.mode import Mode
@@ -48,8 +50,10 @@ def fit_responses(
         mode, expansion = prepare(model)
         if mode.model.additions != model.additions:
             forecast.expect(waiting_seconds([mode.model]), ", with the additions that it chose")
-        ((mode, packed),) = padding.padded([mode], placement, spec.chains or 0)
         report("Compiling", 0, None)
+        if is_by_item(model):
+            return run(mode, ItemSampler(mode, placement), most, placement, report)
+        ((mode, packed),) = padding.padded([mode], placement, spec.chains or 0)
         if spec.sampler == "tuned":
             sampler = TunedSampler(mode, expansion, packed, placement)
         else:

@@ -33,27 +33,33 @@ class Hierarchy(NamedTuple):
     def remainder(self, deviations: Array) -> Array:
         """The log of the t's ratio to the stand-in, up to a constant."""
         squares = self._sum_of_squares(deviations)
-        of_t = self._df * namespace(squares).log(self.squares + squares)
+        of_t = self.total_df * namespace(squares).log(self.squares + squares)
         return 0.5 * (squares / self.variance - of_t).sum()
 
     def fitted(self, deviations: np.ndarray, variances: np.ndarray) -> "Hierarchy":
         """With the stand-in that suits a posterior with these means and variances: an EM step."""
         expected = self._sum_of_squares(deviations) + self.members @ variances
-        return self._replace(variance=(self.squares + expected) / self._df)
+        return self._replace(variance=(self.squares + expected) / self.total_df)
 
     def draw(self, deviations: np.ndarray, generator: np.random.Generator) -> tuple[Array, Array]:
         """Each set's centre, as a deviation, and its variance, given (..., shared)."""
-        squares = self.squares + self._sum_of_squares(deviations)
-        variance = squares / generator.chisquare(self._df, squares.shape)
+        shape = *deviations.shape[:-1], len(self.members)
+        return self.given(
+            deviations, generator.chisquare(self.total_df, shape), generator.normal(size=shape)
+        )
+
+    def given(self, deviations: Array, chi_square: Array, white: Array) -> tuple[Array, Array]:
+        """The same from random numbers: a chi-square with `total_df`, and a standard normal."""
+        variance = (self.squares + self._sum_of_squares(deviations)) / chi_square
         centre = deviations @ self.members.T / self._weight
-        return generator.normal(centre, np.sqrt(variance / self._weight)), variance
+        return centre + white * (variance / self._weight) ** 0.5, variance
 
     @property
     def _weight(self) -> np.ndarray:
         return self.centre_weight + self.members.sum(axis=1)
 
     @property
-    def _df(self) -> np.ndarray:
+    def total_df(self) -> np.ndarray:
         return self.df + self.members.sum(axis=1)
 
     def _sum_of_squares(self, deviations: Array) -> Array:

@@ -107,6 +107,12 @@ def inner(left: Array, right: Array) -> Array:
     return (left.mT if namespace(left) is np else _under_jax().transposed(left)) @ right
 
 
+def row_sums(terms: Array) -> Array:
+    """Along the last axis. XLA's own sum would keep the terms from being vectorized."""
+    stored = terms if namespace(terms) is np else _under_jax().stored(terms)
+    return stored @ np.ones(terms.shape[-1], terms.dtype)
+
+
 def solve_lower(factor: Array, right: Array, transposed: bool = False) -> Array:
     """Solve L x = right, or L' x = right, for one matrix or a stack of them."""
     if 0 in right.shape:

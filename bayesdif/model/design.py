@@ -47,6 +47,8 @@ class CellDesign(NamedTuple):
     """(cell, column)."""
     membership: np.ndarray
     """(unit, cell): one-hot."""
+    unit: np.ndarray
+    """(cell,): the same as a number."""
     within: np.ndarray
     projection: np.ndarray
     """(cell, 1 + term): the design within a unit, and the weights of a regression on it."""
@@ -129,7 +131,9 @@ class Design:
         projection = np.zeros_like(within)
         for own in membership:
             projection[own] = np.linalg.pinv(within[own] * root[own], rcond=1e-9).T * root[own]
-        return CellDesign(self.matrix.astype(float), membership.astype(float), within, projection)
+        return CellDesign(
+            self.matrix.astype(float), membership.astype(float), self.unit, within, projection
+        )
 
 
 def design_of(responses: Responses, spec: DataOptions, base: int | None = None) -> Design:

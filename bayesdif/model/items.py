@@ -98,11 +98,8 @@ class ItemBatch:
 
         `features` is this batch's part of `Items.features`, (..., item, row, person).
         """
-        xp, link, shapes = namespace(predictors), LINKS[self.link], take(parameters, self.shapes)
-        chosen = features.astype(predictors.dtype)
-        if not self.family.continuous:
-            lowest = chosen[..., :1, :] - chosen[..., 1:, :].sum(axis=-2, keepdims=True)
-            chosen = xp.concatenate([lowest, chosen[..., 1:, :]], axis=-2)
+        link, shapes = LINKS[self.link], take(parameters, self.shapes)
+        chosen = self.by_category(features.astype(predictors.dtype))
         if self.family.of_answers:
             return self.family.of_answers(predictors, shapes, chosen, link)
         flat = predictors.reshape(*predictors.shape[:-2], 1, -1)
@@ -113,6 +110,13 @@ class ItemBatch:
             for k in range(self.categories)
         )
         return sum(others, first)
+
+    def by_category(self, features: Array) -> Array:
+        """From `Items.features` (..., row, person), or their sums, to counts of each category."""
+        if self.family.continuous:
+            return features
+        lowest = features[..., :1, :] - features[..., 1:, :].sum(axis=-2, keepdims=True)
+        return namespace(features).concatenate([lowest, features[..., 1:, :]], axis=-2)
 
     def rows(self, parameters: Either, trait: Array) -> Either:
         """The coefficients of `Items.features` in the log-likelihood: (..., item, row, node).
@@ -148,7 +152,7 @@ def by_batch(batches: Sequence[ItemBatch], features: Array) -> Iterator[tuple[It
     row = 0
     for batch in batches:
         own = features[..., row : (row := row + len(batch.items) * batch.categories), :]
-        yield batch, own.reshape(*own.shape[:-2], -1, batch.categories, own.shape[-1])
+        yield batch, own.reshape(*own.shape[:-2], len(batch.items), batch.categories, own.shape[-1])
 
 
 def unpack(parameters: Either, predictors: int, traits: int) -> tuple[Either, Either, Either]:

@@ -9,6 +9,7 @@ import jax.scipy.linalg
 import numpy as np
 from jax import Array
 from jax.lax import cummin as cummin
+from jax.lax import optimization_barrier as stored
 from jax.scipy.special import gammaln as gammaln
 from jax.scipy.special import log_ndtr as log_ndtr
 
@@ -17,6 +18,9 @@ def rankdata(values: Array, axis: int) -> Array:
     from jax.scipy import stats  # Slow to import.
 
     return stats.rankdata(values, axis=axis)
+
+
+_LOG_2 = float(np.log(2))
 
 
 def full_precision() -> Any:
@@ -60,9 +64,19 @@ class DeviceGenerator:
         return used
 
 
+@jax.custom_jvp
+def quick_log(x: Array) -> Array:
+    """By that series, for a positive x."""
+    fraction, exponent = jax.numpy.frexp(x.astype("float32"))
+    return log_one_plus(2 * fraction - 1).astype(x.dtype) + (exponent - 1).astype(x.dtype) * _LOG_2
+
+
+quick_log.defjvps(lambda tangent, _, x: tangent / x)
+
+
 def transposed(matrix: Array) -> Array:
     """XLA's fast product is for a left factor that it does not see to be transposed."""
-    return jax.lax.optimization_barrier(matrix.mT)
+    return stored(matrix.mT)
 
 
 def solve_triangular(factor: Array, right: Array, **options: Any) -> Array:

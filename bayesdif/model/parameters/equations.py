@@ -25,6 +25,8 @@ from bayesdif.model.parameters.table import ParameterTable
 from bayesdif.model.traits import Traits
 
 CLUSTER_ERROR = "cluster_error"
+_FEW_BLOCKS = 16
+"""With more, a product with the cells' whole design would grow with their square."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,10 +124,14 @@ class Equations:
             common = common + self.loadings.read(coefficients[..., 0, :])
         return cast(Either, common)
 
-    def summed(self, position: Either, design: Array) -> Either:
+    def summed(self, position: Either, design: Array | None) -> Either:
         """(..., row, coefficient): what the coefficients add up to in some rows of a design."""
-        coefficients = self.layout.split(position)[1] * self.free
-        return cast(Either, design @ self.layout.of_columns(coefficients))
+        coefficients = self.layout.of_columns(self.layout.split(position)[1] * self.free)
+        if design is not None or self.layout.blocks <= _FEW_BLOCKS:
+            return cast(Either, (self.design.matrix if design is None else design) @ coefficients)
+        terms = self.design.within.shape[1] - 1
+        of_blocks = take(coefficients[..., terms:, :], self.design.unit, axis=-2)
+        return cast(Either, self.design.within[:, 1:] @ coefficients[..., :terms, :] + of_blocks)
 
     def style(self, position: np.ndarray, design: np.ndarray) -> np.ndarray:
         """(..., row, 1): the response style in some rows of a design, for a model that has one."""
@@ -134,7 +140,7 @@ class Equations:
     def standardize(self, position: Array, design: Array | None = None) -> Standardized:
         """For some rows of a design, by default the cells: (..., row, ...)."""
         layout, sizes = self.layout, (self.predictors, self.traits.count)
-        own = self.summed(position, self.design.matrix if design is None else design)
+        own = self.summed(position, design)
         latent = self.traits.distribution(
             partial(layout.part, layout.split(position)[0]), partial(layout.part, own)
         )

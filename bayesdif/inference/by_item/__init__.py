@@ -1,0 +1,1 @@
+"""The item-by-item sampler. `sweep.py` gives the method."""

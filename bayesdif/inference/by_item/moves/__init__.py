@@ -1,0 +1,1 @@
+"""What is proposed for the parameters, given the persons' traits."""

@@ -1,0 +1,1 @@
+"""Drawing the persons' traits, and the items' likelihood given them."""
