@@ -153,6 +153,9 @@ CONFIGURATIONS: dict[str, Callable[[Compiler], None]] = {
     "two-traits": lambda c: fit(c, 2000, 20, options={"nuisance": "I1*"}),
     "four-traits": lambda c: fit(c, 500, slopes=FOUR_TRAITS, options={"factors": FOUR_FACTORS}),
     "two-gpus": lambda c: fit(c, 50_000, 30),
+    "220-items": lambda c: fit(c, 1500, 220),
+    "1000-items": lambda c: fit(c, 10_000, 1000, missing=0.96),
+    "long-with-a-covariate": lambda c: fit(c, 150, 100, options={"covariates": "age"}),
     "16-data-sets": lambda c: fit_many(c, 16, 500, 20),
     "summaries": lambda c: summaries(c, [100] * 26, 28),
 }

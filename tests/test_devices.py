@@ -137,6 +137,16 @@ def test_chains_that_make_their_own_numbers_agree_and_stay_on_the_device(name, m
     assert max(plans for _, plans in sent) < 200 * 8 * fit.posterior.position.shape[-1]
 
 
+@pytest.mark.long
+def test_a_long_tests_chains_side_by_side_agree_and_stay_on_the_device(monkeypatch):
+    frame = bd.simulate(300, 110, dif=[-1.0], seed=1)
+    options = {"group": "group", "seed": 1, "chains": 4, "additions": "none"}
+    usual, sent = bd.fit(frame, device="cpu", **options), uploads(monkeypatch, "of_chains")
+    monkeypatch.setattr(sampling, "placement_for", lambda *_: LIKE_A_GPU)
+    assert disagreement(bd.fit(frame, **options), usual) < 5
+    assert max(map(sum, sent)) < 1000
+
+
 def test_persons_nodes_drawn_on_the_device_are_normal(double_precision):
     covariance = np.array([[1, 0.5, 0], [0.5, 1, 0], [0, 0, 1]]) * 0.8
     normals = Normals(np.full((1, 1, 20_000, 3), 0.2), np.tile(covariance, (1, 1, 20_000, 1, 1)))
