@@ -11,13 +11,13 @@ from scipy.special import expit
 import bayesdif as bd
 from bayesdif.checks.dependence import DependentSet, dependent_sets
 from bayesdif.checks.remedies import options_for
+from bayesdif.inference.integration.shift_scores import mean_cells, shift_scores
 from bayesdif.inference.mode import find_mode
 from bayesdif.model.spec import Spec
 from bayesdif.present.text import misfit
 from bayesdif.results.contrasts import contrasts
 from bayesdif.results.reported import reported
 from bayesdif.results.residuals.bending import Bends
-from bayesdif.results.residuals.shift_scores import mean_cells, shift_scores
 
 NO_BENDS = Bends(*np.zeros((3, 0, 12), dtype=bool))
 

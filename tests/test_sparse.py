@@ -15,11 +15,11 @@ from bayesdif.checks.replicates import Blocks, SparseBlocks
 from bayesdif.data.keying import correlations
 from bayesdif.data.responses import Responses
 from bayesdif.effects.total import cut_effects
+from bayesdif.inference.integration.shift_scores import shift_scores
 from bayesdif.model.build import build_model
 from bayesdif.model.latent import Latent
 from bayesdif.present.plots import figures
 from bayesdif.present.report import mh_columns
-from bayesdif.results.residuals.shift_scores import shift_scores
 
 LONG = {"person": "person", "item": "item", "response": "response", "group": "group"}
 

@@ -14,8 +14,8 @@ import numpy as np
 import scipy  # It imports its parts on first use.
 from scipy.special import gammaln, log_ndtr
 
+from bayesdif.inference.integration.shift_scores import item_slopes, mean_cells, shift_scores
 from bayesdif.model.build import Model
-from bayesdif.results.residuals.shift_scores import item_slopes, mean_cells, shift_scores
 
 FALSE_ALARMS = 0.01
 """A bound on the chance of finding any set in data from the model."""

@@ -1,6 +1,7 @@
 """How many draws of a model fit in memory."""
 
 from bayesdif.data import limits
+from bayesdif.inference.by_item.suitability import is_by_item
 from bayesdif.inference.integration.choice import bytes_for_nodes
 from bayesdif.inference.size import is_long
 from bayesdif.inference.survey.clusters import needs_adjustment
@@ -15,8 +16,8 @@ def affordable_draws(model: Model) -> int:
     """The most draws per chain that fit in memory. Raises `DataError` if too few do."""
     layout, items, chains = model.table.layout, model.items, model.spec.chains
     assert chains is not None
-    by_item = is_long(model) and model.spec.sampler == "tuned" and not needs_adjustment(model)
-    fixed = (_item_by_item if by_item else _all_together)(model, chains)
+    is_linear = is_long(model) and is_by_item(model)
+    fixed = (_item_by_item if is_linear else _all_together)(model, chains)
     width = max(batch.positions.shape[1] for batch in items.batches)
     reported = len(model.design.labels) * len(items.points) * (width + 3)
     per_draw = 2 * (9 * layout.size + 8 * reported)  # An indicator takes one byte.
@@ -37,7 +38,7 @@ def _all_together(model: Model, chains: int) -> int:
     fixed = persons * _rows(model) * (40 if items.is_continuous.any() else 12)
     fixed += 8 * len(design.membership) * (max(local, coordinates) ** 2) * (14 + chains)
     fixed += _tables(model, chains) + bytes_for_nodes(model, chains)
-    if needs_adjustment(model):
+    if needs_adjustment(model) and not is_by_item(model):
         fixed += 24 * persons * coordinates
     if model.spec.sampler != "tuned":
         fixed += 8 * layout.size**2 * 6 * chains

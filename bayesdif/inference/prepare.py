@@ -5,11 +5,13 @@ import dataclasses
 import numpy as np
 
 from bayesdif.data.keying.rivals import keyed_both_ways
+from bayesdif.inference.by_item.suitability import is_by_item
 from bayesdif.inference.mode import Mode, climb, find_mode, with_learned_spreads
 from bayesdif.inference.selection.search import with_additions
 from bayesdif.inference.size import AnyExpansion
 from bayesdif.inference.survey import sandwich
 from bayesdif.inference.survey.clusters import cluster_counts, needs_adjustment
+from bayesdif.inference.survey.design_effects import design_effects
 from bayesdif.model.build import Model, build_model
 from bayesdif.model.loadings import rough_loadings
 from bayesdif.model.prior_forms import Normal
@@ -37,7 +39,9 @@ def prepare(model: Model) -> tuple[Mode, AnyExpansion]:
         model = _with_wider_priors(model, steepness)
         mode, expansion = find_mode(model)
     mode, expansion = with_additions(mode.with_model(keying=_keying(mode)), expansion)
-    if needs_adjustment(model):
+    if needs_adjustment(model) and is_by_item(model):
+        mode = mode.with_model(design_effects=design_effects(mode.model, mode.cells))
+    elif needs_adjustment(model):
         mode, expansion = climb(sandwich.adjusted(mode))
     return with_learned_spreads(mode, expansion), expansion
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,15 @@ from bayesdif.model.parameters.rows import NONE
 from bayesdif.model.parameters.table import ParameterTable, with_slots
 from bayesdif.model.spec import Spec
 from bayesdif.model.traits import Traits
+
+
+class DesignEffects(NamedTuple):
+    """How a fit that goes item by item allows for weights and clusters."""
+
+    of_differences: np.ndarray
+    """(unit, item): how many times the design multiplies their variance."""
+    location_variance: np.ndarray
+    """(item,): what it adds beyond that to the variance of the shared location."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +57,7 @@ class Model:
     """The items that the addition of guessing leaves with two parameters."""
     table: ParameterTable
     equations: Equations
+    design_effects: DesignEffects | None = None
 
     @property
     def notes(self) -> list[str]:

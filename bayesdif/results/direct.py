@@ -88,7 +88,7 @@ class Unshrunk:
         centre, used[own.slot] = draws.mean(axis=0), 1
         equations = replace(model.equations, free=layout.split(used)[1])
         integrator = integrator or for_likelihood(model, equations.cells(centre))
-        if needs_adjustment(model) and equations.adjustment is None:
+        if needs_adjustment(model) and equations.adjustment is model.design_effects is None:
             equations = replace(equations, adjustment=_survey_adjustment(integrator, centre))
         model = replace(model, equations=equations)
         integrator = replace(integrator, model=model)
@@ -98,7 +98,7 @@ class Unshrunk:
         """`effect` has the posterior's draws for these contrasts: (draw, contrast, item)."""
         model, effect = self.model, effect[_thinned(self.model, effect)]
         scores = self.quadratic.scores(self.draws)
-        mean_scores = scores.mean(axis=0)
+        mean_scores, design_effect = scores.mean(axis=0), _design_effects(model, self.own)
         is_term, parts = np.arange(model.design.columns) < model.design.terms, []
         for row, (focal, baseline) in enumerate(zip(pairs.focal, pairs.baseline, strict=True)):
             # Of many groups, only the two sides are freed, so that the others pin the item down.
@@ -112,7 +112,8 @@ class Unshrunk:
             for own, along in zip(slots.T, direction.T, strict=True):
                 t += scores[:, own] * along
             t += estimate - t.mean(axis=0)  # The straight line serves only for its spread.
-            parts.append(_without_own_pull(t, effect[:, row], np.vecdot(direction, gradient)))
+            variance = np.vecdot(direction * design_effect[slots], gradient)
+            parts.append(_without_own_pull(t, effect[:, row], variance))
         known = pairs.given & ~_lone_anchors(model, pairs)
         return Direct(*np.where(known, np.stack(parts, axis=1), np.nan))
 
@@ -130,6 +131,16 @@ class Unshrunk:
         effects = effects_of(unanchored, pair, everything, at)["effect"][:, 0]
         gradient = (effects[1:] - effects[0]).T / _NUDGE
         return effects[0] + np.vecdot(gradient, step - (position - centre)[slots]), gradient
+
+
+def _design_effects(model: Model, own: Rows) -> np.ndarray:
+    """(slot,): a block's own, and for the outer slots the blocks' mean. A sandwich needs none."""
+    found = np.ones(model.table.layout.size)
+    if model.design_effects is not None:
+        effects, block = model.design_effects.of_differences, own.column - model.design.terms
+        of_blocks = effects[block.clip(0), own.owner]
+        found[own.slot] = np.where(block >= 0, of_blocks, effects.mean(axis=0)[own.owner])
+    return found
 
 
 def _without_own_pull(t: np.ndarray, effect: np.ndarray, variance: np.ndarray) -> Direct:

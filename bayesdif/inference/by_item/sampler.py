@@ -22,6 +22,7 @@ from bayesdif.inference.chains import CHUNK, Chunk, Variables
 from bayesdif.inference.mode import Mode
 from bayesdif.inference.prior import draw_centres_and_variances, kinds
 from bayesdif.inference.split_hmc import indicators
+from bayesdif.inference.survey.common_errors import CommonErrors
 from bayesdif.runtime.devices import Placement
 from bayesdif.runtime.engines import Step, engine_for
 from bayesdif.runtime.threads import in_threads
@@ -47,8 +48,13 @@ class ItemSampler:
         completion, slots = _completion(mode, placement), find_slots(model)
         grid = mode.integrator.grid if model.items.traits == 1 else None
         worth = np.ones((len(model.equations.design.membership), len(model.anchors)))
+        if model.design_effects is not None:
+            order = np.concatenate([batch.items for batch in model.items.batches])
+            worth /= model.design_effects.of_differences[:, order]
         self.target = Target(model.equations, mode.prior, completion, grid, worth, slots)
         self.on_device, self.flow = placement.put(self.target), find_flow(model)
+        self.errors = CommonErrors.of(mode, self.flow, slots)
+        self.generators = self.generator.spawn(chains)
         self.plan, self.sweeps = plan.first_plan(model, mode.prior, slots), 1
         count, layout = len(kinds(model.table)), model.table.layout
         start = Hyperparameters(
@@ -96,12 +102,12 @@ class ItemSampler:
         of_items = self.plan.sort == plan.ITEMS
         return [
             Chunk(
-                position,
+                self.errors.added_to(position, self.generators[k]) if self.errors else position,
                 {"acceptance_rate": accepted[:, of_items].mean(axis=1)},
                 {"indicator": indicator, "spike": spike},
                 {},
             )
-            for accepted, position, indicator, (_, spike) in records
+            for k, (accepted, position, indicator, (_, spike)) in zip(chains, records, strict=True)
         ]
 
     def hyperparameters(self, position: np.ndarray, state: Variables) -> Variables:

@@ -1,9 +1,8 @@
 """Which models the item-by-item sampler takes."""
 
 from bayesdif.inference.size import is_long
-from bayesdif.inference.survey.clusters import needs_adjustment
 from bayesdif.model.build import Model
 
 
 def is_by_item(model: Model) -> bool:
-    return model.spec.sampler == "tuned" and is_long(model) and not needs_adjustment(model)
+    return model.spec.sampler == "tuned" and is_long(model)

@@ -1,6 +1,7 @@
-"""Whether a sample has unequal weights or clusters, and how many clusters."""
+"""Whether a sample has unequal weights or clusters, how many clusters, and their sums."""
 
 import numpy as np
+import scipy  # It imports its parts on first use.
 
 from bayesdif.errors import DataError
 from bayesdif.model.build import Model
@@ -26,3 +27,12 @@ def cluster_counts(model: Model) -> np.ndarray:
             "clusters, or enter them with covariates=."
         )
     return counts
+
+
+def cluster_sums(
+    model: Model, values: "scipy.sparse.csr_array", weight: np.ndarray
+) -> "scipy.sparse.csr_array":
+    """(person, column) to (cluster, column). Without clusters, each person is one."""
+    persons, clusters = np.arange(len(weight)), model.responses.clusters
+    summing = scipy.sparse.csr_array((weight, (persons if clusters is None else clusters, persons)))
+    return summing @ values

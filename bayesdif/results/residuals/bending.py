@@ -10,11 +10,11 @@ import numpy as np
 from scipy.special import chdtrc
 
 from bayesdif.data.covariates import natural_spline, spline_knots
+from bayesdif.inference.integration.shift_scores import item_slopes, mean_cells, shift_scores
 from bayesdif.model.build import Model
 from bayesdif.model.design import Term
 from bayesdif.model.families import continuous
 from bayesdif.results.contrasts import Contrasts
-from bayesdif.results.residuals.shift_scores import item_slopes, mean_cells, shift_scores
 
 FALSE_ALARMS = 0.01
 """Over all items and covariates, for a bend to count as found."""

@@ -13,7 +13,7 @@ import numpy as np
 from bayesdif.effects.decisions import Direct
 from bayesdif.errors import DataError
 from bayesdif.inference.diagnostics import Convergence
-from bayesdif.model.build import Model
+from bayesdif.model.build import DesignEffects, Model
 from bayesdif.model.parameters.equations import Adjustment
 from bayesdif.results.contrasts import contrasts
 from bayesdif.results.labelled import Group, Variable, groups_of, site_axis
@@ -35,6 +35,9 @@ def save(path: Path, posterior: Posterior) -> None:
     if (adjustment := posterior.model.equations.adjustment) is not None:
         parts = zip(Adjustment._fields, _ADJUSTMENT_AXES, adjustment, strict=True)
         groups["survey"] = Group({k: Variable(axes, v) for k, axes, v in parts if v.size}, {})
+    if (effects := posterior.model.design_effects) is not None:
+        parts = zip(DesignEffects._fields, (("unit", "item"), ("item",)), effects, strict=True)
+        groups["design_effects"] = Group({k: Variable(axes, v) for k, axes, v in parts}, {})
     contents = Contents(groups, attributes | described.attributes)
     netcdf.write(path, contents, stored_model.COMPRESSED)
 
@@ -81,6 +84,9 @@ def load(path: Path) -> Posterior:
 
 def _with_saved_adjustment(model: Model, contents: Contents) -> Model:
     """The direct estimates of other contrasts need the likelihood that the draws came from."""
+    if "design_effects" in contents.groups:
+        effects = DesignEffects(**contents.groups["design_effects"].arrays)
+        return replace(model, design_effects=effects)
     if "survey" not in contents.groups:
         return model
     arrays = contents.groups["survey"].arrays
