@@ -18,13 +18,19 @@ _OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
     "xla_backend_optimization_level": 1,  # Higher ones only take longer to compile.
 }
+_EXPERIMENTAL = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
+"""That library's sums over short axes are many times slower than XLA's. The option may go away."""
 
 
 def compiled(function: Callable[..., Any], arguments: Any, like: Any) -> Callable[..., Any]:
     """`function` on the CPU, for these shapes. Its result has the layout of `like`."""
     leaves, layout = jax.tree.flatten(arguments)
     code, result = _flat(function, layout, tuple(map(jax.typeof, leaves))), jax.tree.structure(like)
-    code = code.lower(*leaves).compile(_OPTIONS)
+    lowered = code.lower(*leaves)
+    try:
+        code = lowered.compile(_OPTIONS | _EXPERIMENTAL)
+    except jax.errors.JaxRuntimeError:
+        code = lowered.compile(_OPTIONS)
     return lambda *given: result.unflatten(code(*jax.tree.leaves(given)))
 
 

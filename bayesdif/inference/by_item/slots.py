@@ -56,9 +56,9 @@ class Slots(NamedTuple):
 
 def gathered(values: Either, slots: Array) -> Either:
     """From (..., slot)."""
-    xp = namespace(values)
-    padded = xp.concatenate([values, xp.zeros_like(values[..., :1])], axis=-1)
-    return take(padded, slots)
+    if namespace(values, slots) is np:
+        return take(np.concatenate([values, np.zeros_like(values[..., :1])], axis=-1), slots)  # pyright: ignore[reportReturnType]
+    return jnp.take(values, jnp.asarray(slots, "u4"), axis=-1, mode="fill", fill_value=0)  # pyright: ignore[reportReturnType]
 
 
 def replaced(position: Array, slots: Array, values: Array) -> jax.Array:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 
 from bayesdif.inference.by_item.mixture import (
     Hyperparameters,
@@ -14,7 +15,8 @@ from bayesdif.inference.by_item.mixture import (
 from bayesdif.inference.by_item.persons.completed import Completed, Completion
 from bayesdif.inference.by_item.slots import Slots
 from bayesdif.inference.prior import Prior
-from bayesdif.model.arrays import Array
+from bayesdif.model.arrays import Array, take
+from bayesdif.model.jax_arrays import stored
 from bayesdif.model.likelihood.quadrature import Grid
 from bayesdif.model.parameters.equations import Equations
 
@@ -32,10 +34,12 @@ class Target(NamedTuple):
 
     def mixture(self, priors: SlotPriors, hyperparameters: Hyperparameters) -> Mixture:
         """(component, slot)."""
-        pool, kinds = self.slots.pool, len(hyperparameters.spike)
-        weights = log_weights(self.prior.concentration, hyperparameters.logits).reshape(3, -1)
-        width = jax.numpy.asarray(widths(self.prior, hyperparameters.spike))[pool % kinds]
-        return priors.given(weights[:, pool], width)
+        logits, spike = hyperparameters
+        width = jnp.broadcast_to(widths(self.prior, spike), logits.shape[:-1])
+        # Stored, since XLA would work them out again for each slot.
+        weights, width = stored((log_weights(self.prior.concentration, logits), width))
+        places = self.slots.pool + width.size * jnp.arange(3)[:, None]
+        return priors.given(take(weights.ravel(), places), take(width.ravel(), self.slots.pool))
 
     def tile_units(self) -> Array:
         """(tile,)."""
