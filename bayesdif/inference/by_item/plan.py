@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesdif.inference.by_item.moves.rescaling import MOST_STEPS
 from bayesdif.inference.by_item.slots import Slots
 from bayesdif.inference.prior import Prior
 from bayesdif.model.arrays import Array
@@ -28,8 +29,9 @@ class Move(NamedTuple):
     rate: Array
     """The share of the sweeps that make it."""
     leaps: Array
-    """Of a glide."""
+    """Of a glide, or the steps of a rescaling."""
     kind: Array
+    """Of a linking's differences, or of a rescaling."""
     rows: Array
     spike_share: Array
     """Of a linking."""
@@ -71,8 +73,10 @@ def first_plan(model: Model, prior: Prior, slots: Slots) -> Move:
             add(LINKING, 0, differences, kind=kind, rows=is_block | True, spike_share=1.0, rate=0.5)
     if layout.blocks:
         add(SHARED, 0)
-    for level in range(len(slots.levels)):
-        add(LATENT, level)
+    for level, (_, _, latent) in enumerate(slots.levels):
+        add(LATENT, level, kind=level, leaps=np.clip(latent.shape[1] // 2, 2, MOST_STEPS))
+    if layout.blocks and not model.spec.anchors:
+        add(LATENT, 0, kind=len(slots.levels), leaps=1)
     return Move(*map(np.array, zip(*moves, strict=True)))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesdif.inference.by_item import plan, sweep
 from bayesdif.inference.by_item.mixture import Hyperparameters
-from bayesdif.inference.by_item.moves.rescaling import find_flow
+from bayesdif.inference.by_item.moves.flow import find_flow
 from bayesdif.inference.by_item.persons.completed import Completion
 from bayesdif.inference.by_item.persons.off_grid import OffGrid
 from bayesdif.inference.by_item.persons.on_grid import OnGrid

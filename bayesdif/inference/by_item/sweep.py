@@ -227,7 +227,7 @@ def _propose(
     )
     sorts = [
         stay,
-        partial(move_latent, tuning.rescalings),
+        partial(move_latent, tuning.rescalings, move.kind, move.leaps),
         partial(move_shared, tuning.exchanges) if tuning.exchanges else stay,
         partial(move_linking, tuning.ridges, move.kind, move.rows, move.spike_share),
         *(

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesdif.inference.by_item.mixture import Hyperparameters
+from bayesdif.inference.by_item.moves.flow import Flow
 from bayesdif.inference.by_item.moves.linking import Ridges, find_ridges
 from bayesdif.inference.by_item.moves.relabelling import Exchanges, find_exchanges
-from bayesdif.inference.by_item.moves.rescaling import Flow, Rescalings, find_rescalings
+from bayesdif.inference.by_item.moves.rescaling import Rescalings, find_rescalings
 from bayesdif.inference.by_item.persons.completed import Completed
 from bayesdif.inference.by_item.quadratic import Quadratic, fit_quadratic
 from bayesdif.inference.by_item.target import Target
@@ -51,8 +52,11 @@ def tune(
     ridges = find_ridges(model, slots, local, slab_sd, spike_sd, centre.scales)
     error = np.zeros(layout.size + 1)
     error[slots.differences] = ridges.information**-0.5
-    error, size = error[:-1], np.sqrt(centre.mean**2 + centre.variance)
-    usual_sd = np.where(error > 0, np.maximum(spike_sd, size), spike_sd)
+    error, size = error[:-1], np.abs(centre.mean)
+    narrow = np.append(shared_sd, prior.spike_sd(centre.spike - centre.scales.spike))
+    # A difference that may be in the spike is held as firmly as there.
+    is_real = (error > 0) & (size**2 > 6 * centre.variance)
+    usual_sd = np.where(is_real, np.maximum(narrow, size), narrow)
     rescalings = find_rescalings(model, target, flow, draw, usual_sd, error)
     exchanges = find_exchanges(model.equations, slots, jacobians) if layout.blocks else None
     return Tuning(quadratic, ridges, rescalings, exchanges)
