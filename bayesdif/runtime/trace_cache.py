@@ -18,8 +18,13 @@ _OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
     "xla_backend_optimization_level": 1,  # Higher ones only take longer to compile.
 }
-_EXPERIMENTAL = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
-"""That library's sums over short axes are many times slower than XLA's. The option may go away."""
+_EXPERIMENTAL = {
+    # That library's sums over short axes are many times slower than XLA's own.
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+    # That pass drops the barriers which keep a table from being worked out anew at each look-up.
+    "xla_disable_hlo_passes": f"{_OPTIONS['xla_disable_hlo_passes']},cse_barrier_expander",
+}
+"""A later XLA may refuse these, which costs only speed."""
 
 
 def compiled(function: Callable[..., Any], arguments: Any, like: Any) -> Callable[..., Any]:

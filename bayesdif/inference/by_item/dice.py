@@ -29,6 +29,9 @@ def pick(log_weights: Array, uniform: jax.Array) -> jax.Array:
     count = log_weights.shape[-2]
     # The floor keeps these out of the slow subnormal range.
     weights = jnp.exp(jnp.maximum(log_weights - log_weights.max(axis=-2, keepdims=True), -60))
-    totals = jnp.tri(count, dtype=weights.dtype) @ weights
+    totals = (
+        jnp.broadcast_to(jnp.tri(count, dtype=weights.dtype), (*weights.shape[:-1], count))
+        @ weights
+    )
     below = totals < uniform[..., None, :] * totals[..., -1:, :]
     return jnp.minimum(below.astype(weights.dtype).sum(axis=-2), count - 1).astype(jnp.uint32)

@@ -173,6 +173,8 @@ def _centre(drawn: Record, arriving: bool) -> Centre:
     _, position, _, hyperparameters = jax.tree.map(lambda a: a[:, arriving * CHUNK // 2 :], drawn)
     least = 0.2 if arriving else 0.01
     scales = jax.tree.map(lambda a: a.std(axis=1).mean(axis=0).clip(least), hyperparameters)
+    # A chain that sat still in one group would take short steps there for good.
+    scales = scales._replace(logits=np.maximum(scales.logits, np.median(scales.logits, axis=0)))
     spike = hyperparameters.spike.mean(axis=(0, 1))
     return Centre(position.mean(axis=(0, 1)), position.var(axis=(0, 1)), spike, scales)
 

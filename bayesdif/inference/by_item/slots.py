@@ -12,6 +12,7 @@ import numpy as np
 from bayesdif.inference.prior import kinds
 from bayesdif.model.arrays import Array, Either, namespace, take
 from bayesdif.model.build import Model
+from bayesdif.model.jax_arrays import stored
 from bayesdif.model.parameters.rows import FREE, NONE, Rows, new_rows, where
 
 _HANDLES = {
@@ -58,7 +59,7 @@ def gathered(values: Either, slots: Array) -> Either:
     """From (..., slot)."""
     if namespace(values, slots) is np:
         return take(np.concatenate([values, np.zeros_like(values[..., :1])], axis=-1), slots)  # pyright: ignore[reportReturnType]
-    return jnp.take(values, jnp.asarray(slots, "u4"), axis=-1, mode="fill", fill_value=0)  # pyright: ignore[reportReturnType]
+    return jnp.take(stored(values), jnp.asarray(slots, "u4"), axis=-1, mode="fill", fill_value=0)  # pyright: ignore[reportReturnType]
 
 
 def replaced(position: Array, slots: Array, values: Array) -> jax.Array:
