@@ -53,6 +53,19 @@ def test_what_a_school_taught_counts_against_dif_only_between_schools(groups):
     assert apart.location_variance.mean() < 0.1 * variance
 
 
+def test_shared_curves_get_the_variance_that_the_differences_are_spared():
+    """Each person is in both groups, so a curve's variance is twice what the model takes it for."""
+    once = schools(0).rename_axis("id").reset_index()
+    mode = prepared(pd.concat([once, once.assign(group=1)]), cluster="id")
+    errors = CommonErrors.of(mode, find_flow(mode.model), find_slots(mode.model))
+    added, effects = (errors.of_items**2).sum(axis=1), mode.model.design_effects.of_differences
+    model_variance = mode.dense_expansion().under(mode.prior.all_in_slab()).variances()
+    for role in ("slope", "location"):
+        slots = mode.model.table.select(role=role, kind="").slot
+        in_all = added[slots] / model_variance[slots] + effects[0]
+        assert in_all.mean() == pytest.approx(2, rel=0.15)
+
+
 def test_a_covariate_of_the_schools_has_their_design_effect():
     frame = schools(PUPIL % 2, on_items=0.7).assign(private=SCHOOL % 2 == 0)
     effects = prepared(frame, cluster="school", covariates="private").model.design_effects
@@ -81,7 +94,7 @@ def test_the_steps_give_the_means_the_variance_of_their_schools_and_leave_the_it
         mode = prepared(schools(group, on_trait=0.6), cluster="school")
         equations, profiles = mode.model.equations, mode.model.design.profiles
         errors = CommonErrors.of(mode, find_flow(mode.model), find_slots(mode.model))
-        errors = errors._replace(location_sd=0 * errors.location_sd)
+        errors = errors._replace(of_items=0 * errors.of_items)
         drawn = errors.added_to(np.tile(mode.position, (300, 1)), np.random.default_rng(0))
         moved = equations.standardize(drawn, profiles)
         own = moved.on_traits(equations.predictors)

@@ -182,7 +182,7 @@ def test_the_climb_ends_at_the_mode_where_few_items_link_the_forms():
     assert dense.squared_distance(mode.position) < 2
 
 
-def test_the_design_effect_of_some_items_is_that_of_all(take_as_long):
+def test_twins_in_a_long_test_have_a_design_effect_of_two(take_as_long):
     frame = bd.simulate(300, 70, seed=1)
     frame = pd.concat([frame, frame]).rename_axis("twins").reset_index()
     mode = find_mode(model_of(frame, items="I*", cluster="twins"))[0]

@@ -40,7 +40,7 @@ def prepare(model: Model) -> tuple[Mode, AnyExpansion]:
         mode, expansion = find_mode(model)
     mode, expansion = with_additions(mode.with_model(keying=_keying(mode)), expansion)
     if needs_adjustment(model) and is_by_item(model):
-        mode = mode.with_model(design_effects=design_effects(mode.model, mode.cells))
+        mode = mode.with_model(design_effects=design_effects(mode))
     elif needs_adjustment(model):
         mode, expansion = climb(sandwich.adjusted(mode))
     return with_learned_spreads(mode, expansion), expansion

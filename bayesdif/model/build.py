@@ -32,7 +32,10 @@ class DesignEffects(NamedTuple):
     of_differences: np.ndarray
     """(unit, item): how many times the design multiplies their variance."""
     location_variance: np.ndarray
-    """(item,): what it adds beyond that to the variance of the shared location."""
+    """(item,): what it adds beyond that to the variance of the shared curve's height."""
+    slope_variance: np.ndarray
+    pivot: np.ndarray
+    """(trait, item): the same for its slopes, and the traits at which that height is taken."""
 
 
 @dataclass(frozen=True, eq=False)

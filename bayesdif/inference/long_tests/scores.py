@@ -1,19 +1,15 @@
 """The patterns' scores for a few things, where those for every item would be too many."""
 
-from functools import partial
-
 import numpy as np
 
-from bayesdif.inference.finite_differences import item_derivatives
 from bayesdif.inference.long_tests.information import scores_along, warps
 from bayesdif.model import items
 from bayesdif.model.build import Model
 from bayesdif.model.items import ItemBatch, by_batch
-from bayesdif.model.likelihood.marginal import pattern_pieces, piece_posteriors
+from bayesdif.model.likelihood.marginal import piece_posteriors
 from bayesdif.model.likelihood.patterns import Patterns
 from bayesdif.model.likelihood.quadrature import Grid
 
-_SAMPLED_ITEMS = 50
 _GUESSING = 0.15
 _FEW_TAKERS = 10
 """They are added to an item's, spread over the trait, so that a small cell's line is defined."""
@@ -66,26 +62,6 @@ def guessing_scores(
         for piece, posterior in both:
             scores[piece.patterns] = np.einsum("qp,qp->p", piece.times(change), posterior)
     return scores, total / np.sqrt(variance + 1e-9)
-
-
-def sampled_scores(model: Model, patterns: Patterns, cells: np.ndarray, grid: Grid) -> np.ndarray:
-    """(pattern, coordinate), for the coordinates of evenly spaced items."""
-    stride, sampled = -(-len(model.anchors) // _SAMPLED_ITEMS), []
-    for batch, rows in _rows_by_batch(model):
-        if (kept := np.asarray(batch.items) % stride == 0).any():
-            sampled.append((batch.of_items(kept), rows[kept]))
-    found = []
-    for own, _, posterior in pattern_pieces(model, patterns, cells, grid):
-        present, first = np.unique(patterns.cell[own], return_index=True)
-        by_cell, parts = np.split(posterior, first[1:], axis=1), []
-        for batch, rows in sampled:
-            table = partial(batch.rows, trait=grid.nodes)
-            derivatives = item_derivatives(table, cells[present], batch.positions)
-            means = [derivatives[:, cell] @ each for cell, each in enumerate(by_cell)]
-            answers = patterns.columns(own, rows.ravel()).T.reshape(*rows.shape, -1)
-            parts += list((np.concatenate(means, axis=-1) * answers).sum(axis=2))
-        found.append(np.concatenate(parts).T)
-    return patterns.along_columns(model, np.concatenate(found))
 
 
 def _rows_by_batch(model: Model) -> list[tuple[ItemBatch, np.ndarray]]:

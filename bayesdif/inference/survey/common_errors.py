@@ -2,7 +2,7 @@
 
 Clusters matter most for the groups' trait distributions, and may move an item in all groups alike.
 Neither says anything about DIF. So a draw takes a random step that moves the latent distributions
-with all predictors held, and another in the items' shared locations. The steps' variance is the
+with all predictors held, and another in the items' shared curves. The steps' variance is the
 design's less the model's, where that is positive.
 """
 
@@ -17,7 +17,8 @@ from bayesdif.inference.finite_differences import forward_difference
 from bayesdif.inference.mode import Mode
 from bayesdif.inference.survey.clusters import cluster_counts, cluster_sums
 from bayesdif.inference.survey.spanning import matrix_power
-from bayesdif.model.parameters.rows import FREE, NONE
+from bayesdif.model.build import DesignEffects, Model
+from bayesdif.model.parameters.rows import FREE, NONE, where
 
 _DIFFERENCE_STEP = 1e-3
 
@@ -28,14 +29,13 @@ class CommonErrors(NamedTuple):
     """(coordinate,): in a step of the flow."""
     root: np.ndarray
     """(coordinate, error): of their covariance."""
-    item: np.ndarray
-    location_sd: np.ndarray
-    """(slot,): whose shared location it is, and the SD that it gains; 0 for all other slots."""
+    of_items: "scipy.sparse.csr_array"
+    """(slot, error): the same for the shared slopes and locations."""
 
     @classmethod
     def of(cls, mode: Mode, flow: Flow, slots: Slots) -> "CommonErrors | None":
         """None without a survey design."""
-        model, rows = mode.model, described(mode.model)
+        model = mode.model
         if model.design_effects is None:
             return None
         places, scores = _latent_scores(mode, flow, slots)
@@ -48,19 +48,34 @@ class CommonErrors(NamedTuple):
         prior = np.append(prior_sd**-2.0, 0)[places.clip(max=len(prior_sd))]
         inverse_root = matrix_power(information + np.diag(prior + 1), -0.5)
         excess = inverse_root @ ((totals.T @ totals).toarray() - information) @ inverse_root
-        is_location = (rows.role == "location") & (rows.kind == "") & (rows.status == FREE)
-        sd = np.sqrt(model.design_effects.location_variance)[rows.owner]
         root = inverse_root @ matrix_power(excess, 0.5)
-        return cls(flow, places, root, rows.owner, sd * (is_location & (rows.owner != NONE)))
+        return cls(flow, places, root, _of_items(model, model.design_effects))
 
     def added_to(self, positions: np.ndarray, generator: np.random.Generator) -> np.ndarray:
         """(draw, slot), from the same."""
         count = len(positions)
         steps = np.zeros((count, _step_size(self.flow)))
         steps[:, self.places] = generator.normal(size=(count, len(self.places))) @ self.root.T
-        of_items = generator.normal(size=(count, self.item.max() + 1))[:, self.item]
-        both = zip(positions + self.location_sd * of_items, steps, strict=True)
+        of_items = generator.normal(size=(count, self.of_items.shape[1])) @ self.of_items.T
+        both = zip(positions + of_items, steps, strict=True)
         return np.array([self.flow.of(position, step)[0] for position, step in both])
+
+
+def _of_items(model: Model, effects: DesignEffects) -> "scipy.sparse.csr_array":
+    """An item has an error that raises its curve, and for each trait one that tilts it."""
+    rows, items = described(model), len(model.anchors)
+    own = (rows.kind == "") & (rows.status == FREE) & (rows.owner != NONE)
+    locations, slopes = (where(rows, own & (rows.role == role)) for role in ("location", "slope"))
+    tilt = np.zeros(effects.pivot.shape)  # It stays 0 where the slope is not the item's own.
+    tilt[slopes.trait, slopes.owner] = np.sqrt(effects.slope_variance[slopes.trait, slopes.owner])
+    moves = np.vstack([np.sqrt(effects.location_variance), -effects.pivot * tilt])
+    errors = np.arange(moves.size).reshape(-1, items)
+    entries = (
+        np.append(moves[:, locations.owner], tilt[slopes.trait, slopes.owner]),
+        np.append(np.tile(locations.slot, len(moves)), slopes.slot),
+        np.append(errors[:, locations.owner], errors[1 + slopes.trait, slopes.owner]),
+    )
+    return scipy.sparse.csr_array((entries[0], entries[1:]), (len(rows), moves.size))
 
 
 def _step_size(flow: Flow) -> int:

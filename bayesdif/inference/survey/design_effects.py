@@ -11,6 +11,7 @@ import numpy as np
 import scipy  # It imports its parts on first use.
 
 from bayesdif.inference.integration.shift_scores import item_slopes, shift_scores
+from bayesdif.inference.mode import Mode
 from bayesdif.inference.survey.clusters import cluster_sums
 from bayesdif.inference.survey.spanning import LEAST_VARIANCE
 from bayesdif.model.build import DesignEffects, Model
@@ -30,19 +31,36 @@ class _Totals(NamedTuple):
     """(set x item,): the design effect of its respondents' weights, were they uninformative."""
 
 
-def design_effects(model: Model, cells: np.ndarray) -> DesignEffects:
-    """At (cell, parameter)."""
-    design, residuals = model.design, _residuals(model, cells)
+def design_effects(mode: Mode) -> DesignEffects:
+    model, design, residuals = mode.model, mode.model.design, _residuals(mode.model, mode.cells)
     unit, units = design.unit[design.cell], design.blocks or 1
     own = _totals(model, residuals, np.ones(len(unit)), unit)
-    of_units = _shrunken(own, units, fitted=1)
-    found = np.full(of_units.shape, LEAST_VARIANCE)
+    found = np.full((units, len(model.anchors)), LEAST_VARIANCE)
     if design.blocks:
         found = np.maximum(found, _shrunken(own, units, 1, _shared(own, units)))
     for term in _net_terms(model).T:
         found = np.maximum(found, _shrunken(_totals(model, residuals, term, 0 * unit), 1, fitted=2))
-    information = own.information.sum(axis=0).reshape(units, -1).sum(axis=0)
-    return DesignEffects(found, (of_units - found).sum(axis=0).clip(0) / (information + 1))
+
+    def beyond(totals: _Totals) -> np.ndarray:
+        information = totals.information.sum(axis=0).reshape(units, -1).sum(axis=0)
+        return (_shrunken(totals, units, fitted=1) - found).sum(axis=0).clip(0) / (information + 1)
+
+    latent = model.equations.standardize(mode.position).latent[design.cell]
+    z = mode.integrator.draw_z(mode.cells, np.random.default_rng(0))
+    traits, frequency = latent.traits_at(z[..., None])[..., 0].T, model.responses.frequency
+    pivots = (traits * frequency) @ residuals**2 / (frequency @ residuals**2 + _TINY)
+    variances = [beyond(own)]
+    for trait, pivot in zip(traits, pivots, strict=True):
+        of_slopes = scipy.sparse.csr_array(residuals * trait[:, None] - residuals * pivot)
+        variances.append(beyond(_totals(model, of_slopes, np.ones(len(unit)), unit)))
+    return DesignEffects(found, variances[0], np.array(variances[1:]), pivots)
+
+
+def typical_cluster_effect(mode: Mode) -> float:
+    """How many times the clusters multiply the variance of the items' locations, on average."""
+    model, everyone = mode.model, np.ones(len(mode.model.design.cell), dtype=int)
+    totals = _totals(model, _residuals(model, mode.cells), everyone, 0 * everyone)
+    return float(np.mean(_shrunken(totals, 1, fitted=1) / totals.of_weights))
 
 
 def _residuals(model: Model, cells: np.ndarray) -> "scipy.sparse.csr_array":

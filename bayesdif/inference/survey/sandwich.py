@@ -15,11 +15,11 @@ import numpy as np
 import scipy  # It imports its parts on first use.
 
 from bayesdif.inference.integration.integrator import Curvature
-from bayesdif.inference.long_tests.scores import sampled_scores
 from bayesdif.inference.mode import Mode
 from bayesdif.inference.prior import read_prior
 from bayesdif.inference.size import is_long
 from bayesdif.inference.survey.clusters import FEWEST_CLUSTERS, cluster_counts
+from bayesdif.inference.survey.design_effects import typical_cluster_effect
 from bayesdif.inference.survey.spanning import (
     LEAST_VARIANCE,
     ClusterScores,
@@ -52,11 +52,9 @@ def adjusted(mode: Mode) -> Mode:
 
 def design_effect(mode: Mode) -> float:
     """How many times the clusters multiply the variance of the typical parameter's score."""
-    responses, integrator = mode.model.responses, mode.integrator
-    if is_long(mode.model) and integrator.grid is not None:
-        scores = sampled_scores(mode.model, integrator.patterns, mode.cells, integrator.grid)
-    else:
-        scores = mode.curvature(with_scores=True).scores
+    if is_long(mode.model):
+        return max(typical_cluster_effect(mode), 1.0)
+    responses, scores = mode.model.responses, mode.curvature(with_scores=True).scores
     assert scores is not None
     units = range(len(mode.model.equations.design.membership))
     clustered = sum((_cluster_totals(mode, unit, scores)[1] ** 2).sum(axis=0) for unit in units)

@@ -24,6 +24,7 @@ from bayesdif.results.storage.migrations import to_format_3
 from bayesdif.results.storage.netcdf import Contents
 
 FORMAT_VERSION = 3
+_DESIGN_EFFECT_AXES = [(*first, "item") for first in (("unit",), (), ("trait",), ("trait",))]
 _ADJUSTMENT_AXES = [("unit", "coordinate", *last) for last in ((), ("other",), ("error",))]
 
 
@@ -36,7 +37,7 @@ def save(path: Path, posterior: Posterior) -> None:
         parts = zip(Adjustment._fields, _ADJUSTMENT_AXES, adjustment, strict=True)
         groups["survey"] = Group({k: Variable(axes, v) for k, axes, v in parts if v.size}, {})
     if (effects := posterior.model.design_effects) is not None:
-        parts = zip(DesignEffects._fields, (("unit", "item"), ("item",)), effects, strict=True)
+        parts = zip(DesignEffects._fields, _DESIGN_EFFECT_AXES, effects, strict=True)
         groups["design_effects"] = Group({k: Variable(axes, v) for k, axes, v in parts}, {})
     contents = Contents(groups, attributes | described.attributes)
     netcdf.write(path, contents, stored_model.COMPRESSED)
