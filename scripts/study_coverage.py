@@ -30,6 +30,8 @@ class Design(NamedTuple):
     mixed: bool = False
     """Whether each school has pupils of all groups."""
     ignored: bool = False
+    covariate: bool = False
+    """Whether the fit has one of the schools, which has no effect."""
 
 
 DESIGNS = {
@@ -39,6 +41,7 @@ DESIGNS = {
     "both, ignored": Design(True, True, ignored=True),
     "mixed": Design(True, True, mixed=True),
     "mixed, ignored": Design(True, True, mixed=True, ignored=True),
+    "mixed, covariate": Design(True, True, mixed=True, covariate=True),
     "four": Design(True, True, groups=4),
     "four, mixed": Design(True, True, groups=4, mixed=True),
     "four, ignored": Design(True, True, groups=4, ignored=True),
@@ -70,7 +73,7 @@ def sample(generator: np.random.Generator, design: Design, effect: np.ndarray) -
     logits = np.linspace(1, 1.8, items) * trait[:, None] + locations(items)
     right = noise < logits + np.outer(group == 1, effect)
     frame = pd.DataFrame(right).add_prefix("I")
-    return frame.assign(group=group, school=school, weight=weight)
+    return frame.assign(group=group, school=school, weight=weight, private=school % 4 < 2)
 
 
 def covers(fit: bd.Fit, effect: np.ndarray) -> dict[str, float]:
@@ -82,7 +85,7 @@ def covers(fit: bd.Fit, effect: np.ndarray) -> dict[str, float]:
     truth = effect[dif["item"].str[1:].astype(int)] * (dif["group"] == 1)
     is_free = dif["effect_low"] < dif["effect_high"]
     return {
-        "mean": inside(impact, "mean", MEAN * (impact["group"] % 2)).mean(),
+        "mean": inside(impact, "mean", MEAN * impact["group"].isin([1, 3])).mean(),
         "SD": inside(impact, "sd", 1).mean(),
         "slope": inside(slopes, "estimate", np.linspace(1, 1.8, len(effect))).mean(),
         "intercept": inside(intercepts, "estimate", locations(len(effect))).mean(),
@@ -104,6 +107,7 @@ def main(replications: int, test: str, names: list[str]) -> None:
         survey = {
             "weights": "weight" if design.weighted and not design.ignored else None,
             "cluster": "school" if design.clustered and not design.ignored else None,
+            "covariates": ["private"] * design.covariate,
         }
         fits = bd.fit_many(
             frames, items="I*", group="group", reference=0, seed=1, **options, **survey

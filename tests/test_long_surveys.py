@@ -59,11 +59,21 @@ def test_shared_curves_get_the_variance_that_the_differences_are_spared():
     mode = prepared(pd.concat([once, once.assign(group=1)]), cluster="id")
     errors = CommonErrors.of(mode, find_flow(mode.model), find_slots(mode.model))
     added, effects = (errors.of_items**2).sum(axis=1), mode.model.design_effects.of_differences
-    model_variance = mode.dense_expansion().under(mode.prior.all_in_slab()).variances()
+    information = mode.dense_expansion().outer.diagonal()
     for role in ("slope", "location"):
         slots = mode.model.table.select(role=role, kind="").slot
-        in_all = added[slots] / model_variance[slots] + effects[0]
+        in_all = added[slots] * information[slots] + effects[0]
         assert in_all.mean() == pytest.approx(2, rel=0.15)
+
+
+def test_a_covariate_of_the_schools_gets_their_variance_on_the_trait():
+    size = np.resize([-1, -1, 1, 1], SCHOOLS)
+    frame = schools(PUPIL % 2, on_trait=0.6).assign(size=size[SCHOOL] * (1 + SCHOOL % 3))
+    mode = prepared(frame[PUPIL < 8], cluster="school", covariates="size")
+    errors = CommonErrors.of(mode, find_flow(mode.model), find_slots(mode.model))
+    slot = mode.model.table.select(role="group_mean", column=1).slot
+    (added,) = np.linalg.norm(errors.root[np.isin(errors.places, slot)], axis=1)
+    assert added == pytest.approx(np.sqrt(0.36 * 7 / 8 / SCHOOLS), rel=0.2)
 
 
 def test_a_covariate_of_the_schools_has_their_design_effect():

@@ -52,12 +52,6 @@ class ItemBatch:
         chance = [self.off_scale.chance] if self.off_scale else []
         return np.concatenate([self.slopes, self.locations, self.shapes, *chance], axis=1)
 
-    def of_items(self, kept: np.ndarray) -> "ItemBatch":
-        """With only the items of a mask."""
-        names = "items", "slopes", "locations", "shapes"
-        off_scale = self.off_scale and OffScale(*(part[kept] for part in self.off_scale))
-        return replace(self, off_scale=off_scale, **{n: getattr(self, n)[kept] for n in names})
-
     def log_probabilities(
         self, parameters: Either, trait: Array, added: Array | None = None
     ) -> Either:

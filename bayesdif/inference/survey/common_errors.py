@@ -91,9 +91,12 @@ def _latent_scores(
     tables = [np.where(level.latent < size, level.latent, none) for level in slots.levels]
     if model.factors.form != "testlet":  # There the flow cannot move the base group's scale.
         tables[0] = np.append(tables[0], size + np.arange(2 * model.items.traits))[None]
+    # Under a covariate the flow holds differences in slope only nearly. Over many items the rest
+    # would pass for information on the traits.
+    position = mode.position * (described(model).kind != "slope")
 
     def heights(step: np.ndarray) -> np.ndarray:
-        cells = model.equations.cells(np.asarray(flow.of(mode.position, step)[0]))
+        cells = model.equations.cells(np.asarray(flow.of(position, step)[0]))
         return mode.integrator.log_likelihood(cells)[mode.integrator.patterns.of_person]
 
     centre, unit, values, places = heights(zero), model.design.unit[model.design.cell], [], []

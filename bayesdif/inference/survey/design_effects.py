@@ -45,9 +45,7 @@ def design_effects(mode: Mode) -> DesignEffects:
         information = totals.information.sum(axis=0).reshape(units, -1).sum(axis=0)
         return (_shrunken(totals, units, fitted=1) - found).sum(axis=0).clip(0) / (information + 1)
 
-    latent = model.equations.standardize(mode.position).latent[design.cell]
-    z = mode.integrator.draw_z(mode.cells, np.random.default_rng(0))
-    traits, frequency = latent.traits_at(z[..., None])[..., 0].T, model.responses.frequency
+    traits, frequency = _trait_estimates(mode), model.responses.frequency
     pivots = (traits * frequency) @ residuals**2 / (frequency @ residuals**2 + _TINY)
     variances = [beyond(own)]
     for trait, pivot in zip(traits, pivots, strict=True):
@@ -77,6 +75,18 @@ def _residuals(model: Model, cells: np.ndarray) -> "scipy.sparse.csr_array":
         parts.append((scores - np.vecdot(pull, step[part.row]), person, part.item))
     values, *places = map(np.concatenate, zip(*parts, strict=True))
     return scipy.sparse.csr_array((values, places), (len(model.design.cell), slopes.shape[-1]))
+
+
+def _trait_estimates(mode: Mode) -> np.ndarray:
+    """(trait, person): posterior means."""
+    patterns, latent = (
+        mode.integrator.patterns,
+        mode.model.equations.standardize(mode.position).latent,
+    )
+    z = np.empty((len(patterns.cell), latent.traits))
+    for own, nodes, weights in mode.integrator.posteriors(mode.cells, np.random.default_rng(0)):
+        z[own] = np.matvec(nodes, weights)
+    return latent[patterns.cell].traits_at(z[..., None])[patterns.of_person, :, 0].T
 
 
 def _net_terms(model: Model) -> np.ndarray:
@@ -128,9 +138,12 @@ def _shrunken(
         return np.average(values, axis=1, weights=weights, keepdims=True)
 
     # An item's own estimate of its noise would rise with its effect, and hold the large ones back.
-    excess, noise = effects - mean(effects), mean(noise) * imprecision / mean(imprecision)
-    spread = np.maximum(mean(excess**2 - noise), 0)
-    shrunken = mean(effects) + excess * spread / (spread + noise + _TINY)
+    # With few clusters their scatter is less than the noise of a normal variance.
+    typical = np.maximum(mean(effects), LEAST_VARIANCE)
+    excess = effects / typical - 1
+    noise = imprecision * np.maximum(mean(noise) / mean(imprecision) / typical**2, 2)
+    spread = max(np.average(excess**2 - noise, weights=weights), 0)
+    shrunken = typical * (1 + excess * spread / (spread + noise))
     return shrunken * totals.of_weights.reshape(sets, -1)
 
 
