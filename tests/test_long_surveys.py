@@ -8,7 +8,7 @@ import pytest
 from helpers import model_of
 
 import bayesdif as bd
-from bayesdif.inference.by_item.moves.rescaling import find_flow
+from bayesdif.inference.by_item.moves.flow import find_flow
 from bayesdif.inference.by_item.slots import find_slots
 from bayesdif.inference.prepare import prepare
 from bayesdif.inference.survey.common_errors import CommonErrors

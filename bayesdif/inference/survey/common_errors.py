@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy  # It imports its parts on first use.
 
-from bayesdif.inference.by_item.moves.rescaling import Flow
+from bayesdif.inference.by_item.moves.flow import Flow
 from bayesdif.inference.by_item.slots import Slots, described
 from bayesdif.inference.finite_differences import forward_difference
 from bayesdif.inference.mode import Mode
