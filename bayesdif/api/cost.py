@@ -74,10 +74,7 @@ def _split_hmc(model: Model, size: _Size) -> float:
     likelihood = (4e-5 if layout.blocks else 5e-6) * size.responses + 2e-3 * size.cells * size.rows
     factors = 3.2e-7 * (layout.terms * layout.width) ** 3 + 3e-6 * layout.blocks * layout.width**3
     # These make the posterior less normal, so that a draw takes more steps.
-    shapes = (
-        shape for each in model.items.batches for shape in each.family.shapes(each.categories)
-    )
-    likelihood *= 7 if any(shape.needs_prior for shape in shapes) else 1
+    likelihood *= 7 if model.items.is_bent else 1
     likelihood *= 2 if "shape" in model.additions else 1
     return 0.3 + likelihood * traits * min(traits, 4) ** 2.5 + factors
 

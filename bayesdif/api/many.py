@@ -111,7 +111,7 @@ def _fit_models(
             count()
 
     starts, fits = in_threads(start, models), dict[int, Fit]()
-    small = [k for k, model in enumerate(models.values()) if not is_by_item(model)]
+    small = [k for k, (_, mode, _) in enumerate(starts) if not is_by_item(mode.model)]
     # A large one keeps a device busy by itself.
     for position in sorted(set(range(len(starts))) - set(small)):
         most, mode, _ = starts[position]

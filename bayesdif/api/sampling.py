@@ -51,7 +51,7 @@ def fit_responses(
         if mode.model.additions != model.additions:
             forecast.expect(waiting_seconds([mode.model]), ", with the additions that it chose")
         report("Compiling", 0, None)
-        if is_by_item(model):
+        if is_by_item(mode.model):
             return run(mode, ItemSampler(mode, placement), most, placement, report)
         ((mode, packed),) = padding.padded([mode], placement, spec.chains or 0)
         if spec.sampler == "tuned":

@@ -212,6 +212,12 @@ class Items:
         )
 
     @property
+    def is_bent(self) -> bool:
+        """Whether some parameter, such as guessing, lies along a curved ridge with the others."""
+        weak = [name for name, shape in SHAPE_PARAMETERS.items() if shape.needs_prior]
+        return bool(np.isin(self.roles, weak).any())
+
+    @property
     def is_continuous(self) -> np.ndarray:
         """(item,)."""
         return np.array([not points for points in self.points])

@@ -41,9 +41,7 @@ def first_plan(model: Model, prior: Prior, slots: Slots) -> Move:
     """The first move only finds the likelihood. Those that rescale the nodes come last."""
     layout, moves = model.table.layout, []
     is_block = np.arange(layout.rectangle[0]) >= layout.terms
-    shapes = (shape for b in model.items.batches for shape in b.family.shapes(b.categories))
-    # Such parameters lie along a curved ridge, which takes a long glide.
-    leaps = 10 if any(shape.needs_prior for shape in shapes) else 4
+    leaps = 10 if model.items.is_bent else 4
     plain = Move(STAY, False, np.zeros(layout.size, bool), False, 1.0, leaps, 0, is_block, 0.0)  # pyright: ignore[reportArgumentType]
 
     def add(sort: int, level: int, own: np.ndarray | tuple = (), **fields: object) -> None:
@@ -54,7 +52,7 @@ def first_plan(model: Model, prior: Prior, slots: Slots) -> Move:
     for level, (own, common, _) in enumerate(slots.levels):
         add(ITEMS, level, own)
         add(GLIDE, level, rate=0.5)
-        if np.setdiff1d(common, np.append(slots.handles, layout.size)).size:
+        if slots.has_others(slots.levels[level]):
             add(COMMON, level, common)
     for kind, (differences, handles) in enumerate(
         zip(slots.differences, slots.handles, strict=True)

@@ -22,9 +22,9 @@ class Curvature(NamedTuple):
 
     own: Array
     """(slot, slot, unit x item): of each item's own slots."""
-    common: Array
-    common_root: Array
-    """(unit, slot, slot): with the prior, and the square root of its inverse."""
+    common: tuple[Array, Array] | None
+    """(unit, slot, slot): with the prior, and the square root of its inverse. None where the
+    linkings move all those slots."""
 
 
 class Quadratic(NamedTuple):
@@ -67,7 +67,7 @@ def fit_quadratic(
         summed = np.zeros((len(level.own), *by_cell.shape[1:]))
         np.add.at(summed, unit * (len(summed) > 1), by_cell)
         local.append(_power(summed, 1))
-        curvatures.append(_curvature(level, local[-1], prior_sd))
+        curvatures.append(_curvature(level, local[-1], prior_sd, slots.has_others(level)))
     return Quadratic(position, cells, places, information, tuple(curvatures)), local, jacobians
 
 
@@ -83,12 +83,14 @@ def _jacobian(
     return np.stack(columns, axis=2)
 
 
-def _curvature(level: Level, local: np.ndarray, prior_sd: np.ndarray) -> Curvature:
+def _curvature(
+    level: Level, local: np.ndarray, prior_sd: np.ndarray, has_others: bool
+) -> Curvature:
     count = level.own.shape[-1]
     own, common = local[..., :count, :count], local[..., count:, count:].sum(axis=1)
     precision = common + diagonal_precision(prior_sd, level.common)
     own = np.ascontiguousarray(np.moveaxis(own.reshape(-1, count, count), 0, -1))
-    return Curvature(own, precision, _power(precision, -0.5))
+    return Curvature(own, (precision, _power(precision, -0.5)) if has_others else None)
 
 
 def diagonal_precision(sd: np.ndarray, slots: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from bayesdif.inference.by_item.moves.flow import find_flow
 from bayesdif.inference.by_item.persons.completed import Completion
 from bayesdif.inference.by_item.persons.off_grid import OffGrid
 from bayesdif.inference.by_item.persons.on_grid import OnGrid
-from bayesdif.inference.by_item.slots import find_slots, gathered
+from bayesdif.inference.by_item.slots import described, find_slots, gathered
 from bayesdif.inference.by_item.sweep import Record, State
 from bayesdif.inference.by_item.target import Target
 from bayesdif.inference.by_item.tuning import Centre, Tuning, tune
@@ -23,6 +23,7 @@ from bayesdif.inference.mode import Mode
 from bayesdif.inference.prior import draw_centres_and_variances, kinds
 from bayesdif.inference.split_hmc import indicators
 from bayesdif.inference.survey.common_errors import CommonErrors
+from bayesdif.model.likelihood.quadrature import TOLERANCE
 from bayesdif.runtime.devices import Placement
 from bayesdif.runtime.engines import Step, engine_for
 from bayesdif.runtime.threads import in_threads
@@ -31,6 +32,7 @@ STEP = Step(sweep.make_draws, Record(0, 0, 0, Hyperparameters(0, 0)))  # pyright
 _WARM_UP = 1, 1, 2, 3
 """Sweeps for each draw of its chunks."""
 _MOST_SWEEPS = 24
+_FIRST_LOGITS = -1.5, 0.0
 _FEWEST_PERSONS_PER_TABLE = 12
 
 
@@ -41,47 +43,14 @@ class ItemSampler:
         model, chains = mode.model, mode.model.spec.chains
         assert chains is not None
         self.model, self.placement, self.engine = model, placement, engine_for(placement, chains)
-        self.chain_sets, self.generator = (
-            self.engine.chain_sets,
-            np.random.default_rng(model.spec.seed),
-        )
-        completion, slots = _completion(mode, placement), find_slots(model)
-        grid = mode.integrator.grid if model.items.traits == 1 else None
-        worth = np.ones((len(model.equations.design.membership), len(model.anchors)))
-        if model.design_effects is not None:
-            order = np.concatenate([batch.items for batch in model.items.batches])
-            worth /= model.design_effects.of_differences[:, order]
-        self.target = Target(model.equations, mode.prior, completion, grid, worth, slots)
-        self.on_device, self.flow = placement.put(self.target), find_flow(model)
-        self.errors = CommonErrors.of(mode, self.flow, slots)
+        self.chain_sets = self.engine.chain_sets
+        self.generator = np.random.default_rng(model.spec.seed)
         self.generators = self.generator.spawn(chains)
-        self.plan, self.sweeps = plan.first_plan(model, mode.prior, slots), 1
-        count, layout = len(kinds(model.table)), model.table.layout
-        start = Hyperparameters(
-            np.tile([-1.5, 0], (layout.rectangle[0], count, 1)), np.zeros(count)
-        )
-        position = mode.position * np.append(np.ones(layout.shared), model.equations.free)
-        centre = Centre(
-            position,
-            0 * position + 0.02,
-            np.zeros(count),
-            jax.tree.map(lambda a: 0 * a + 0.4, start),
-        )
-        keys = self.generator.integers(2**32, size=(chains, 2), dtype=np.uint32)
-        states = [State(position, start, completion.start(model.equations), key) for key in keys]
-        # The quadratic needs persons, who get their traits in a sweep without moves.
-        self._aim(centre, states)
-        self._run(self.plan._replace(rate=0 * self.plan.rate), 1, 1, self.chain_sets[0])
-        states[0] = self.engine.states()[0]
-        tuning = self._aim(centre, states)
-        shares = np.linspace(0.3, 0.7, chains)
-        self._load(
-            tuning,
-            [
-                s._replace(position=self._linked(tuning, q))
-                for s, q in zip(states, shares, strict=True)
-            ],
-        )
+        self.target, self.flow = _target(mode, placement), find_flow(model)
+        self.on_device = placement.put(self.target)
+        self.errors = CommonErrors.of(mode, self.flow, self.target.slots)
+        self.plan, self.sweeps = plan.first_plan(model, mode.prior, self.target.slots), 1
+        self._start(mode.position, chains)
 
     def warm_up(self, report: Callable[[], None]) -> None:
         for number, sweeps in enumerate(_WARM_UP):
@@ -117,19 +86,34 @@ class ItemSampler:
         )
         return sites | draw_centres_and_variances(table, prior, position, self.generator)
 
+    def _start(self, mode: np.ndarray, chains: int) -> None:
+        table, equations = self.model.table, self.model.equations
+        position, count = (
+            mode * np.append(np.ones(table.layout.shared), equations.free),
+            len(kinds(table)),
+        )
+        logits = np.tile(_FIRST_LOGITS, (table.layout.rectangle[0], count, 1))
+        start = Hyperparameters(logits, np.zeros(count))
+        scales = jax.tree.map(partial(np.full_like, fill_value=0.4), start)
+        centre = Centre(position, np.full_like(position, 0.02), np.zeros(count), scales)
+        keys = self.generator.integers(2**32, size=(chains, 2), dtype=np.uint32)
+        states = [State(position, start, self.target.completion.start(equations), k) for k in keys]
+        # The quadratic needs persons, who get their traits in a sweep without moves.
+        self._aim(centre, states)
+        self._run(self.plan._replace(rate=0 * self.plan.rate), 1, 1, self.chain_sets[0])
+        states[0] = self.engine.states()[0]
+        tuning = self._aim(centre, states)
+        for chain, share in enumerate(np.linspace(0.3, 0.7, chains)):
+            states[chain] = states[chain]._replace(position=self._linked(tuning, share))
+        self._load(tuning, states)
+
     def _run(self, moves: plan.Move, draws: int, sweeps: int, chains: range) -> list[Record]:
         request = sweep.Request(moves.rate, moves.exact, np.array(draws), np.array(sweeps))
         return self.engine.run(STEP, chains, [()] * len(chains), request)
 
     def _aim(self, centre: Centre, states: list[State]) -> Tuning:
-        tuning = tune(
-            self.model,
-            self.target,
-            self.flow,
-            centre,
-            np.asarray(states[0].position),
-            states[0].data,
-        )
+        position, _, data, _ = states[0]
+        tuning = tune(self.model, self.target, self.flow, centre, np.asarray(position), data)
         self._load(tuning, states)
         return tuning
 
@@ -142,24 +126,37 @@ class ItemSampler:
         The chains start from different linkings, so that they disagree if they cannot cross.
         """
         position, slots = np.append(tuning.quadratic.position, 0), self.target.slots
-        if "shift" in (names := kinds(self.model.table)) and not self.model.spec.anchors:
-            kind = names.index("shift")
-            rows = (
-                slots.differences[kind],
-                slots.handles[kind, :, 0],
-                tuning.ridges.drift[kind, ..., 0],
-            )
-            for shifts, mean, drift in zip(*rows, strict=True):
-                if (linking := np.abs(drift) > 0.1).any():
-                    step = np.quantile(gathered(position, shifts)[linking] / drift[linking], share)
-                    position[shifts] -= drift * step
-                    position[mean] += step
+        if "shift" not in (names := kinds(self.model.table)) or self.model.spec.anchors:
+            return position[:-1]
+        kind, is_mean = names.index("shift"), described(self.model).role == "group_mean"
+        for row, handles in enumerate(slots.handles[kind]):
+            shifts, mean = slots.differences[kind, row], gathered(is_mean, handles).argmax()
+            drift = np.asarray(tuning.ridges.drift[kind, row, :, mean])
+            if (linking := np.abs(drift) > 0.1).any():
+                step = np.quantile(position[shifts][linking] / drift[linking], share)
+                position[shifts] -= drift * step
+                position[handles[mean]] += step
         return position[:-1]
+
+
+def _target(mode: Mode, placement: Placement) -> Target:
+    model, grid = mode.model, mode.integrator.grid
+    worth = np.ones((len(model.equations.design.membership), len(model.anchors)))
+    if model.design_effects is not None:
+        order = np.concatenate([batch.items for batch in model.items.batches])
+        worth /= model.design_effects.of_differences[:, order]
+    completion, for_density = (
+        _completion(mode, placement),
+        grid if model.items.traits == 1 else None,
+    )
+    return Target(model.equations, mode.prior, completion, for_density, worth, find_slots(model))
 
 
 def _completion(mode: Mode, placement: Placement) -> Completion:
     model, grid = mode.model, mode.integrator.grid
-    kind = float if model.items.is_continuous.any() else np.float32
+    # Each group's sum for an item is rounded by itself. A continuous item's terms cancel.
+    rounding = np.finfo(np.float32).eps * np.linalg.norm(model.responses.answered)
+    kind = float if model.items.is_continuous.any() or rounding > TOLERANCE else np.float32
     crowd = len(model.responses.group) / len(model.design.matrix)
     has_nominal = any(batch.family.slopes == "per step" for batch in model.items.batches)
     if grid is not None and (has_nominal or crowd > _FEWEST_PERSONS_PER_TABLE**model.items.traits):

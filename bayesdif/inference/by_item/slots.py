@@ -54,6 +54,10 @@ class Slots(NamedTuple):
     pool: np.ndarray
     """(slot,): its place in a flat (row, kind)."""
 
+    def has_others(self, level: Level) -> bool:
+        """Whether any of its common slots is no handle."""
+        return bool(np.setdiff1d(level.common, np.append(self.handles, len(self.unit))).size)
+
 
 def gathered(values: Either, slots: Array) -> Either:
     """From (..., slot)."""

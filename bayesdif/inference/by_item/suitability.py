@@ -1,8 +1,33 @@
-"""Which models the item-by-item sampler takes."""
+"""Which models the item-by-item sampler takes. The thresholds rest on `docs/performance.md`."""
 
 from bayesdif.inference.size import is_long
+from bayesdif.inference.survey.clusters import needs_adjustment
 from bayesdif.model.build import Model
+
+_FEWEST_ANSWERS = 18
+"""Of the average person. With fewer the traits are so uncertain that they had better be integrated
+out, as split HMC does."""
+_MANY_RESPONSES, _MANY_GROUPS, _MANY_CELLS = 1_000_000, 50, 1000
+_MANY_GUESSED = 250_000
+"""Responses, where a parameter such as guessing bends the posterior."""
 
 
 def is_by_item(model: Model) -> bool:
-    return model.spec.sampler == "tuned" and is_long(model)
+    return model.spec.sampler == "tuned" and pays(model)
+
+
+def pays(model: Model) -> bool:
+    """Whether it is faster than split HMC. The additions never decide for a survey design."""
+    if is_long(model):
+        return True
+    responses, design = int(model.responses.answered.sum()), model.design
+    if model.items.traits > 1 or needs_adjustment(model):
+        return False
+    if responses < _FEWEST_ANSWERS * len(design.cell):
+        return False
+    return (
+        (design.blocks > 0 and responses >= _MANY_RESPONSES)
+        or design.blocks >= _MANY_GROUPS
+        or len(design.matrix) >= _MANY_CELLS
+        or (model.items.is_bent and responses >= _MANY_GUESSED)
+    )

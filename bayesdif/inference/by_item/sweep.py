@@ -8,13 +8,13 @@ that of the responses plus items x nodes, and every step is parallel.
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bayesdif.inference.by_item.dice import uniforms
+from bayesdif.inference.by_item.dice import chi_square, normal, substream, uniforms
 from bayesdif.inference.by_item.mixture import Hyperparameters, SlotPriors, component_at
 from bayesdif.inference.by_item.moves.items import draw_items, glide_items, move_common
 from bayesdif.inference.by_item.moves.linking import move_linking, row_units
@@ -32,6 +32,7 @@ from bayesdif.model.jax_arrays import full_precision, quick_log
 _REACH = 6.0
 """Standard errors from the centre, past which a slope is not taken from the exact likelihood."""
 _DIVERGED = 1e6
+_TRIES = 6
 
 
 class Request(NamedTuple):
@@ -49,7 +50,7 @@ class State(NamedTuple):
     hyperparameters: Hyperparameters
     data: Completed
     key: Array
-    """The data of a random key."""
+    """As in `dice.py`."""
 
 
 class Record(NamedTuple):
@@ -62,9 +63,9 @@ class Record(NamedTuple):
     hyperparameters: Hyperparameters
 
 
-_Progress = tuple[Point, jax.Array, jax.Array, Record, jax.Array]
+_Progress = tuple[Point, jax.Array, jax.Array, Record]
 """Within a sweep: the point, its log-likelihoods (unit, item), their gradient at the quadratic's
-centre, the record and the next key."""
+centre, and the record."""
 
 
 def make_draws(
@@ -79,18 +80,16 @@ def make_draws(
         noted = partial(jax.lax.dynamic_update_index_in_dim, index=index // request.sweeps, axis=0)
         return state, jax.tree.map(noted, carry[1], record)
 
-    record = jax.tree.map(
-        lambda a: jnp.zeros((CHUNK, *a.shape), a.dtype), _blank(target, plan, state)
-    )
+    blank = _blank(target, plan, state)
+    record = jax.tree.map(lambda part: jnp.zeros((CHUNK, *part.shape), part.dtype), blank)
     with full_precision():
         return jax.lax.fori_loop(0, request.draws * request.sweeps, one, (state, record))
 
 
 def _blank(target: Target, plan: Move, state: State) -> Record:
     indicator = jnp.zeros(target.equations.layout.rectangle, "int8")
-    return Record(
-        jnp.full(len(plan.sort), np.nan, float), state.position, indicator, state.hyperparameters
-    )
+    acceptance = jnp.full(len(plan.sort), np.nan, float)
+    return Record(acceptance, state.position, indicator, state.hyperparameters)
 
 
 def _sweep(
@@ -98,11 +97,11 @@ def _sweep(
 ) -> tuple[State, Record]:
     """`count` sweeps came before."""
     equations, quadratic, unit = target.equations, tuning.quadratic, target.tile_units()
-    keys = jax.random.split(
-        jax.random.wrap_key_data(jnp.asarray(state.key), impl="threefry2x32"), 3
+    # The persons and the items' priors have a substream each, and every move has two.
+    data = target.completion.draw(
+        equations, equations.cells(state.position), state.data, jnp.asarray(state.key)
     )
-    data = target.completion.draw(equations, equations.cells(state.position), state.data, keys[0])
-    priors = _slot_priors(target, state.position, keys[1])
+    priors = _slot_priors(target, state.position, substream(state.key, 1))
     # Without random numbers, so that chains side by side make the same moves.
     ends = jnp.cumsum(jnp.ceil((count + 1) * plan.rate) > jnp.ceil(count * plan.rate))
 
@@ -123,36 +122,27 @@ def _sweep(
         cells, backward = jax.vjp(equations.cells, reference)
         offset = gathered(cells - quadratic.cells, quadratic.places)
         loss = (quadratic.information * offset[..., None, :]).sum(axis=-1)
-        near = jnp.minimum(
-            reach * jax.lax.rsqrt(jnp.abs(offset * loss).sum(axis=-1, keepdims=True) + 1e-9), 1
-        )
-        anchor = (
-            jnp.asarray(quadratic.cells).at[:, quadratic.places].add(near * offset, mode="drop")
-        )
+        squares = jnp.abs(offset * loss).sum(axis=-1, keepdims=True)
+        near = jnp.minimum(reach * jax.lax.rsqrt(squares + 1e-9), 1)
+        centre = jnp.asarray(quadratic.cells)
+        anchor = centre.at[:, quadratic.places].add(near * offset, mode="drop")
         pull = jax.lax.cond(anew, pull_at, lambda _: at_centre, anchor)
         return backward(pull.at[:, quadratic.places].add((near - 1) * loss, mode="drop"))[0], pull
 
     def one(step: Array, carry: _Progress) -> _Progress:
-        (point, height, at_centre, record, key), index = carry, (step >= ends).sum()
-        move, (key, own, of_move) = (
-            jax.tree.map(lambda a: a[index], plan),
-            jax.random.split(key, 3),
-        )
+        (point, height, at_centre, record), index = carry, (step >= ends).sum()
+        move = jax.tree.map(lambda part: part[index], plan)
+        own, of_move = (substream(state.key, 2 * step + k) for k in (2, 3))
         of_components, of_accepting = uniforms(own, point.position.shape, height.shape)
         mixture = target.mixture(priors, point.hyperparameters)
         component = component_at(mixture.shares(point.position), of_components)
         offset = move.slots * (point.position - quadratic.position)
         followed = tuning.ridges.followed(target.slots.levels[0], offset)
         reference = point.position - jnp.where(move.sort == LINKING, followed, offset)
-        exact, first = move.exact, step == 0
+        first = step == 0
+        needed = partial(slopes, reference, _REACH * move.exact, move.exact | first, at_centre)
         gradient, pull = jax.lax.cond(
-            first | move.slots.any(),
-            slopes,
-            lambda *_: (reference, at_centre),
-            reference,
-            _REACH * exact,
-            exact | first,
-            at_centre,
+            first | move.slots.any(), needed, lambda: (reference, at_centre)
         )
         given = priors, mixture, component, reference, gradient, move.of_blocks, of_move
         new, log_ratio = _propose(target, tuning, move, Scene(point, data, *given), exact_gradient)
@@ -163,25 +153,20 @@ def _sweep(
             indicator=jnp.where(first, equations.layout.split(component)[1] - 1, record.indicator),
         )
         point, height = _mixed(target, taken, new, point), jnp.where(taken, found, height)
-        return point, height, jnp.where(first, pull, at_centre), record, key
+        return point, height, jnp.where(first, pull, at_centre), record
 
     point = Point(jnp.asarray(state.position), state.hyperparameters, jnp.asarray(data.z))
-    start = (
-        point,
-        jnp.zeros(target.worth.shape),
-        0 * quadratic.cells,
-        _blank(target, plan, state),
-        keys[2],
-    )
-    (position, hyperparameters, z), *_, record, key = jax.lax.fori_loop(0, ends[-1], one, start)
-    return State(position, hyperparameters, data._replace(z=z), jax.random.key_data(key)), record
+    zeros = map(jnp.zeros_like, (target.worth, quadratic.cells))
+    start: Any = point, *zeros, _blank(target, plan, state)
+    (position, hyperparameters, z), *_, record = jax.lax.fori_loop(0, ends[-1], one, start)
+    key = substream(state.key, 2 * len(plan.sort) + 2)
+    return State(position, hyperparameters, data._replace(z=z), key), record
 
 
 def _decisions(move: Move, log_ratio: jax.Array, uniform: jax.Array) -> jax.Array:
     """(unit, item). Those that are not independent in this move are decided together."""
-    for axis, apart in enumerate(
-        (move.of_blocks, jnp.isin(move.sort, np.array([ITEMS, GLIDE, SHARED])))
-    ):
+    item_by_item = jnp.isin(move.sort, np.array([ITEMS, GLIDE, SHARED]))
+    for axis, apart in enumerate((move.of_blocks, item_by_item)):
         log_ratio = jnp.where(apart, log_ratio, log_ratio.sum(axis, keepdims=True))
         uniform = jnp.where(apart, uniform, uniform.take(np.zeros(1, int), axis))
     # Far out, rounding errors can make the likelihood look huge.
@@ -190,16 +175,13 @@ def _decisions(move: Move, log_ratio: jax.Array, uniform: jax.Array) -> jax.Arra
 
 def _slot_priors(target: Target, position: Array, key: jax.Array) -> SlotPriors:
     """With a draw of the items' learned centres and variances."""
-    prior, (first, second) = target.prior, jax.random.split(key)
-    members = prior.hierarchy.members
+    prior, members = target.prior, target.prior.hierarchy.members
     if not len(members):
         return SlotPriors.of(prior, prior.shared_mean, prior.shared_sd)
     deviations = target.equations.layout.split(position)[0] - prior.shared_mean
-    chi_square, white = (
-        jax.random.chisquare(first, prior.hierarchy.total_df),
-        jax.random.normal(second, (len(members),)),
-    )
-    centre, variance = prior.hierarchy.given(deviations, chi_square, white)
+    tries, white = uniforms(key, (2, _TRIES, len(members)), (len(members),))
+    squares = chi_square(prior.hierarchy.total_df, tries)
+    centre, variance = prior.hierarchy.given(deviations, squares, normal(white))
     sd = jnp.where(members.sum(axis=0) > 0, jnp.sqrt(variance) @ members, prior.shared_sd)
     return SlotPriors.of(prior, prior.shared_mean + centre @ members, sd)
 
@@ -221,32 +203,26 @@ def _propose(
         ]
         return Proposal(point, jnp.pad(log_ratio.astype(float), padding))
 
-    levels, of_a_level = (
-        range(len(target.slots.levels)),
-        (draw_items, move_common, partial(glide_items, gradient_at, move.leaps)),
-    )
     sorts = [
         stay,
         partial(move_latent, tuning.rescalings, move.kind, move.leaps),
         partial(move_shared, tuning.exchanges) if tuning.exchanges else stay,
         partial(move_linking, tuning.ridges, move.kind, move.rows, move.spike_share),
-        *(
-            partial(each, level, tuning.quadratic.levels[level])
-            for level in levels
-            for each in of_a_level
-        ),
     ]
-    branch = move.sort + len(of_a_level) * (move.of_blocks & (move.sort >= ITEMS))
+    for level, curvature in enumerate(tuning.quadratic.levels):
+        sorts += [
+            partial(draw_items, level, curvature),
+            stay if curvature.common is None else partial(move_common, level, curvature),
+            partial(glide_items, gradient_at, move.leaps, level, curvature),
+        ]
+    branch = move.sort + (GLIDE + 1 - ITEMS) * (move.of_blocks & (move.sort >= ITEMS))
     return jax.lax.switch(branch, [partial(spread, each) for each in sorts])
 
 
 def _mixed(target: Target, taken: jax.Array, new: Point, old: Point) -> Point:
     """By the decisions (unit, item)."""
-    by_row, by_tile = (
-        taken[row_units(target), 0, None, None],
-        taken[target.tile_units(), 0, None, None],
-    )
-    masks = Point(
-        taken[target.slots.unit, target.slots.item], Hyperparameters(by_row, taken[0, 0]), by_tile
-    )
+    by_unit = taken[:, 0, None, None]
+    hyperparameters = Hyperparameters(by_unit[row_units(target)], taken[0, 0])
+    by_slot = taken[target.slots.unit, target.slots.item]
+    masks = Point(by_slot, hyperparameters, by_unit[target.tile_units()])
     return jax.tree.map(jnp.where, masks, new, old)

@@ -7,6 +7,7 @@ from importlib.metadata import version
 import numpy as np
 
 from bayesdif.errors import counted, listing
+from bayesdif.inference.by_item.suitability import is_by_item
 from bayesdif.present.text import additions
 from bayesdif.present.text.findings import Findings
 from bayesdif.version import __version__
@@ -109,6 +110,9 @@ def _sampling(findings: Findings) -> Iterator[str]:
     convergence, (chains, draws) = findings.convergence, findings.posterior.position.shape[:2]
     tuned = findings.model.spec.sampler == "tuned"
     sampler = "Metropolis-corrected Hamiltonian Monte Carlo" if tuned else "the No-U-Turn sampler"
+    # Formats 1 and 2 have no hyperparameters, and their releases had only the one sampler.
+    if is_by_item(findings.model) and findings.posterior.hyperparameters:
+        sampler = "data augmentation and Metropolis-Hastings steps, item by item"
     if findings.posterior.own_inference:
         sampler = "a NumPyro sampler of our own choice"
     yield f"We ran {counted(chains, 'chain')} of {draws:,} draws with {sampler}."

@@ -86,19 +86,14 @@ def find_flow(model: Model) -> Flow:
     differs = equations.differences.multiplier != 0
 
     def gains(stage: int, trait: int, slots: np.ndarray, *given: np.ndarray | int) -> None:
+        """Set these slots' `slope`, `factor` and `distance`."""
         kept = free[slots]
         for table, values in zip((slope, factor, distance), given, strict=True):
             table[stage, trait, slots[kept]] = np.broadcast_to(values, kept.shape)[kept]
 
     for trait, slopes in enumerate(model.items.slopes(places)):
-        gains(
-            0,
-            trait,
-            shared.source[locations],
-            shared.source[slopes],
-            shared.multiplier[slopes],
-            whole[0, trait],
-        )
+        sources, multipliers = shared.source[slopes], shared.multiplier[slopes]
+        gains(0, trait, shared.source[locations], sources, multipliers, whole[0, trait])
         for column in np.unique(rows.column[is_group]):
             row, is_base = rows.slot[rows.column == column], column == design.base_column
             slot_of = row[0] + equations.differences.source
@@ -113,22 +108,15 @@ def find_flow(model: Model) -> Flow:
             both = differs[slopes] & differs[locations]
             gains(1, trait, slot_of[locations[both]], slot_of[slopes[both]], 1, mean)
             log_sd[slot_of[locations[both]]] = own_sd
-            for own, source in (
-                zip((locations, slopes), along[:, trait], strict=True) if is_base else ()
-            ):
-                on = slopes[differs[own]]
-                gains(
-                    0,
-                    trait,
-                    slot_of[own[differs[own]]],
-                    shared.source[on],
-                    -shared.multiplier[on],
-                    source,
-                )
+            if not is_base:
+                continue
+            # Under another linking, its differences make up for the shared parameters' change.
+            for own, source in zip((locations, slopes), along[:, trait], strict=True):
+                on = differs[own]
+                gains(0, trait, slot_of[own[on]], sources[on], -multipliers[on], source)
     added = np.where(free & (rows.place == NONE), rows.slot, none)
-    return Flow(
-        added, taken, stretch, power, slope, factor, distance, log_sd, design.unit == design.base
-    )
+    based = design.unit == design.base
+    return Flow(added, taken, stretch, power, slope, factor, distance, log_sd, based)
 
 
 class Reached(NamedTuple):

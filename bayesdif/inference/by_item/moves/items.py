@@ -146,7 +146,8 @@ def move_common(level: int, curvature: Curvature, target: Target, scene: Scene) 
     old, reference, gradient = (
         gathered(each, slots) for each in (scene.point.position, scene.reference, scene.gradient)
     )
-    prior, root = scene.priors.at(slots), curvature.common_root
+    assert curvature.common is not None
+    prior, (precision, root) = scene.priors.at(slots), curvature.common
     pull = gradient + (prior.centre - reference) / prior.half_sd**2
     centre, renewed = (
         reference + jnp.matvec(root @ root, pull),
@@ -157,7 +158,7 @@ def move_common(level: int, curvature: Curvature, target: Target, scene: Scene) 
         + jnp.sqrt(1 - renewed**2) * (old - centre)
         + renewed * jnp.matvec(root, normal(white))
     )
-    gain = (new - old) * jnp.matvec(curvature.common, centre - (new + old) / 2)
+    gain = (new - old) * jnp.matvec(precision, centre - (new + old) / 2)
     of_prior = (new - old) * (prior.centre - (new + old) / 2) / prior.half_sd**2
     point = scene.point._replace(position=replaced(scene.point.position, slots, new))
     return Proposal(point, (of_prior - gain).sum(axis=-1, keepdims=True))

@@ -7,6 +7,7 @@ exact likelihood accepts the move however many items there are. This is a partia
 parametrization (Papaspiliopoulos, Roberts and Skold, 2007).
 """
 
+import itertools
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -26,6 +27,8 @@ from bayesdif.model.build import Model
 
 _STEPS = 10
 _LEAST_INFORMATION = 1e-3
+_IN_SPIKE = 0.8
+"""A usual share of the differences."""
 _JUMPS = 0.15
 _WIDEST_JUMP = 1.2
 _TIMID = 0.25
@@ -54,9 +57,8 @@ class Ridges(NamedTuple):
     def followed(self, outer: Level, offset: jax.Array) -> jax.Array:
         """(slot,): an offset from the quadratic's centre, with that of the shared parameters."""
         local = gathered(_straightened(self.logarithmic, offset), outer.local[0])
-        return offset.at[outer.own[0]].add(
-            (self.following * local[:, None]).sum(axis=-1), mode="drop"
-        )
+        followers = (self.following * local[:, None]).sum(axis=-1)
+        return offset.at[outer.own[0]].add(followers, mode="drop")
 
 
 def _straightened(logarithmic: Array, offset: jax.Array) -> jax.Array:
@@ -72,58 +74,40 @@ def find_ridges(
     scales: Hyperparameters,
 ) -> Ridges:
     """`local` is each level's information. The SDs are (slot,)."""
-    outer, size, shared = slots.levels[0], len(prior_sd), model.table.layout.shared
-    count, is_shared = outer.own.shape[-1], outer.own[..., None] < shared
+    layout, outer, size = model.table.layout, slots.levels[0], len(prior_sd)
+    count, is_shared = outer.own.shape[-1], outer.own[..., None] < layout.shared
     precision = local[0][..., :count, :count] * is_shared * is_shared.mT
     precision += diagonal_precision(prior_sd, outer.own)
     following = -np.linalg.solve(precision, local[0][..., :count, :] * is_shared)
-    following *= outer.local[..., None, :] >= shared
+    following *= outer.local[..., None, :] >= layout.shared
     local = [local[0] + local[0][..., :count] @ following, *local[1:]]
     kinds, rows, handles = slots.handles.shape
-    blocks = len(slots.levels[-1].own) * (len(slots.levels) > 1)
-    sets = [(0, [row]) for row in range(rows - blocks)] + [
-        (1, np.arange(rows - blocks, rows))
-    ] * bool(blocks)
+    # The terms share the outer level, and are taken one at a time.
+    sets = [(0, [row]) for row in range(layout.terms)]
+    if layout.blocks:
+        sets.append((1, list(range(layout.terms, rows))))
     information, drift = np.zeros(size + 1), np.zeros((size + 1, handles))
     firmness = np.zeros((kinds, rows, handles, handles))
-    for kind, (level, own_rows) in ((kind, each) for kind in range(kinds) for each in sets):
+    for kind, (level, chosen) in itertools.product(range(kinds), sets):
         (own, common, _), matrix = slots.levels[level], local[level]
-        count, moving = (
-            own.shape[-1],
-            np.isin(own, slots.differences[kind, own_rows]) & (own < size),
-        )
-        is_handle = (common[..., None] == slots.handles[kind, own_rows, None]) & (
-            common[..., None] < size
-        )
+        count, common = own.shape[-1], common[..., None]
+        moving = np.isin(own, slots.differences[kind, chosen]) & (own < size)
+        is_handle = (common == slots.handles[kind, chosen, None]) & (common < size)
         among = matrix[..., :count, :count] * moving[..., None] * moving[..., None, :]
         across = matrix[..., :count, count:] @ is_handle[:, None] * moving[..., None]
         found = np.linalg.solve(among + _LEAST_INFORMATION * np.eye(count), across)
-        information[own[moving]], drift[own[moving]] = (
-            np.diagonal(among, 0, -1, -2)[moving],
-            found[moving],
-        )
+        information[own[moving]] = np.diagonal(among, 0, -1, -2)[moving]
+        drift[own[moving]] = found[moving]
         whole = is_handle.mT @ matrix[..., count:, count:].sum(axis=1) @ is_handle
-        firmness[kind, own_rows] = whole - (across.mT @ found).sum(axis=1)
-    information, drift = (
-        information[slots.differences] + _LEAST_INFORMATION,
-        drift[slots.differences],
-    )
-    weight = 0.8 / (1 / information + gathered(spike_sd, slots.differences) ** 2)
-    precision = (
-        firmness
-        + (drift * weight[..., None]).mT @ drift
-        + diagonal_precision(prior_sd, slots.handles)
-    )
+        firmness[kind, chosen] = whole - (across.mT @ found).sum(axis=1)
+    information = information[slots.differences] + _LEAST_INFORMATION
+    drift = drift[slots.differences]
+    weight = _IN_SPIKE / (1 / information + gathered(spike_sd, slots.differences) ** 2)
+    precision = firmness + (drift * weight[..., None]).mT @ drift
+    precision += diagonal_precision(prior_sd, slots.handles)
     root = np.linalg.inv(np.linalg.cholesky(precision)).mT * (slots.handles < size)[..., None]
-    return Ridges(
-        following[0],
-        information,
-        drift,
-        firmness,
-        root,
-        scales,
-        described(model).role == "group_log_sd",
-    )
+    logarithmic = described(model).role == "group_log_sd"
+    return Ridges(following[0], information, drift, firmness, root, scales, logarithmic)
 
 
 class _Walker(NamedTuple):
@@ -146,17 +130,12 @@ def move_linking(
     (position, hyperparameters, z), outer = scene.point, target.slots.levels[0]
     logits, spike = map(jnp.asarray, hyperparameters)
     size, concentration = len(position), jnp.asarray(target.prior.concentration)[:, kind]
-    slots, handles = (jnp.where(moving[:, None], each[kind], size) for each in target.slots[1:3])
-    information, drift, firmness = (
-        ridges.information[kind],
-        ridges.drift[kind],
-        ridges.firmness[kind],
-    )
+    slots = jnp.where(moving[:, None], target.slots.differences[kind], size)
+    handles = jnp.where(moving[:, None], target.slots.handles[kind], size)
+    information, drift = ridges.information[kind], ridges.drift[kind]
     priors, of_handles, present = scene.priors.at(slots), scene.priors.at(handles), slots < size
-    shared = np.arange(size) < target.equations.layout.shared
-    gradient = (
-        scene.gradient + shared * (scene.priors.centre - scene.reference) / scene.priors.half_sd**2
-    )
+    stiffness = (np.arange(size) < target.equations.layout.shared) / scene.priors.half_sd**2
+    gradient = scene.gradient + stiffness * (scene.priors.centre - scene.reference)
     gradient = jax.vjp(partial(ridges.followed, outer), 0 * position)[1](gradient)[0]
     straightened = partial(_straightened, gathered(ridges.logarithmic, handles))
     pull, origin = gathered(gradient, slots), gathered(scene.reference, handles)
@@ -172,15 +151,16 @@ def move_linking(
 
     def of_handles_alone(at: _Walker) -> jax.Array:
         own = straightened(at.handles)
-        return (own * (tilt - 0.5 * (firmness * own[:, None]).sum(axis=-1))).sum(axis=-1)
+        return (own * (tilt - 0.5 * (ridges.firmness[kind] * own[:, None]).sum(axis=-1))).sum(
+            axis=-1
+        )
 
     def height(at: _Walker) -> jax.Array:
         """(row,): the log posterior under the quadratic."""
         single = jax.tree.map(lambda a: a.astype("float32"), (prior(at), seen(at), 1 / information))
         total = row_sums(single[0].log_density(*single[1:]) * present) + of_handles_alone(at)
-        total -= 0.5 * (((origin + at.handles - of_handles.centre) / of_handles.half_sd) ** 2).sum(
-            axis=-1
-        )
+        scores = (origin + at.handles - of_handles.centre) / of_handles.half_sd
+        total -= 0.5 * (scores**2).sum(axis=-1)
         return mixtures.log_beta_priors(concentration, at.logits) + total
 
     def posterior(at: _Walker) -> tuple[jax.Array, jax.Array, jax.Array]:
@@ -191,19 +171,14 @@ def move_linking(
         return given.shares(seen(at), 1 / information), mean, jnp.sqrt(variance)
 
     def quadratic(at: _Walker, values: jax.Array) -> jax.Array:
-        return of_handles_alone(at) - 0.5 * (present * information * (values - seen(at)) ** 2).sum(
-            axis=-1
-        )
+        squares = present * information * (values - seen(at)) ** 2
+        return of_handles_alone(at) - 0.5 * squares.sum(axis=-1)
 
     rows, count = handles.shape
     within, *dice = uniforms(
         scene.key, slots.shape, (_STEPS, rows, count + 2), (_STEPS, 3, rows, 1), (_STEPS, 2), (2,)
     )
-    start = _Walker(
-        gathered(position, handles) - origin,
-        logits[:, kind],
-        spike[kind],
-    )
+    start = _Walker(gathered(position, handles) - origin, logits[:, kind], spike[kind])
     end = _walk(height, start, ridges, kind, moving, spike_share, *dice)
     old, component = gathered(position, slots), gathered(scene.component, slots)
     (chances, means, sds), (new_chances, new_means, new_sds) = posterior(start), posterior(end)
@@ -213,20 +188,12 @@ def move_linking(
     new = of_component(new_means, chosen) + white * of_component(new_sds, chosen)
     offset = replaced(0 * position, slots, new - gathered(scene.reference, slots))
     moved = scene.reference + ridges.followed(outer, replaced(offset, handles, end.handles))
-    of_shared = (
-        shared
-        * (position - moved)
-        * ((position + moved) / 2 - scene.priors.centre)
-        / scene.priors.half_sd**2
-    )
+    of_shared = stiffness * (position - moved) * ((position + moved) / 2 - scene.priors.centre)
     by_row = quadratic(start, old) - quadratic(end, new)
-    by_unit = (
-        jnp.zeros(len(target.worth)).at[row_units(target)].add(by_row).at[0].add(of_shared.sum())
-    )
-    hyperparameters = Hyperparameters(
-        logits.at[:, kind].set(end.logits), spike.at[kind].set(end.spike)
-    )
-    return Proposal(Point(moved, hyperparameters, z), by_unit[:, None])
+    by_unit = jnp.zeros(len(target.worth)).at[row_units(target)].add(by_row)
+    logits, spike = logits.at[:, kind].set(end.logits), spike.at[kind].set(end.spike)
+    point = Point(moved, Hyperparameters(logits, spike), z)
+    return Proposal(point, by_unit.at[0].add(of_shared.sum())[:, None])
 
 
 def row_units(target: Target) -> np.ndarray:
@@ -252,10 +219,8 @@ def _walk(
     white, (length, sort, uniform) = normal(white), by_row.swapaxes(0, 1)
     of_spike = (by_step[:, 0] < spike_share)[:, None, None]
     # A jump reaches for a rival linking, under which the real differences may lean the other way.
-    jump, boldness = (
-        (sort < _JUMPS) & ~timid,
-        jnp.where(timid, log_between(0.05, 0.5, by_move[1]), 1),
-    )
+    jump = (sort < _JUMPS) & ~timid
+    boldness = jnp.where(timid, log_between(0.05, 0.5, by_move[1]), 1)
     reach = jnp.maximum(_WIDEST_JUMP / (jnp.abs(root).max(axis=(1, 2))[:, None] + 1e-9), 2)
     length = boldness * jnp.where(jump, 2 * (reach / 2) ** length, log_between(0.6, 2.0, length))
     active = moving[:, None] & ~of_spike
@@ -266,9 +231,7 @@ def _walk(
         of_spike[:, 0, 0] * boldness * 2.4 * ridges.scales.spike[kind] * normal(by_step[:, 1]),
     )
 
-    def one(
-        carry: tuple[_Walker, jax.Array], given: tuple
-    ) -> tuple[tuple[_Walker, jax.Array], None]:
+    def one(carry: tuple, given: tuple) -> tuple[tuple, None]:
         (at, last), (step, sign, together, log_uniform) = carry, given
         new = _Walker(
             at.handles + step.handles, sign * at.logits + step.logits, at.spike + step.spike

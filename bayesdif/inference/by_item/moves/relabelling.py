@@ -4,6 +4,7 @@ Only the prior changes. A step by the gap between two groups relabels the item: 
 fall into clusters, another cluster becomes the one without DIF.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -18,6 +19,8 @@ from bayesdif.model.parameters.equations import Equations
 
 _STEPS = 6
 _JUMPS = 0.3
+_LEAST_RATE = 0.2
+"""At which a group's difference offsets the shared value. One without the item has 0."""
 
 
 class Exchanges(NamedTuple):
@@ -34,9 +37,8 @@ def find_exchanges(equations: Equations, slots: Slots, jacobians: list[np.ndarra
     source = np.full(equations.layout.width, size)
     source[equations.differences.source[differs]] = equations.shared.source[differs]
     # Any block that has all of an item's differences shows their order.
-    coefficient = np.where(blocks.own < size, equations.layout.locate(blocks.own)[1], -1).max(
-        axis=0
-    )
+    in_row = equations.layout.locate(blocks.own)[1]
+    coefficient = np.where(blocks.own < size, in_row, -1).max(axis=0)
     shared = np.where(coefficient >= 0, source[coefficient], size)
     among = (shared[..., None] == outer.own[0][:, None]) & (shared[..., None] < size)
     of_shared = among @ jacobians[0][:, :, : among.shape[-1]]
@@ -57,28 +59,21 @@ def move_shared(exchanges: Exchanges, target: Target, scene: Scene) -> Proposal:
         of_blocks = (mixture.log_density(own.astype("float32")) * present).sum(axis=(0, 1))
         return of_blocks - 0.5 * (((shared - prior.centre) / prior.half_sd) ** 2).sum(axis=0)
 
-    def one(
-        carry: tuple[jax.Array, ...], dice: tuple[jax.Array, ...]
-    ) -> tuple[tuple[jax.Array, ...], None]:
-        (shared, own, last), (which, (first, second, sort, length, white, uniform)) = carry, dice
-        j = (which * count).astype("u4") % count
+    def one(carry: tuple, dice: tuple) -> tuple[tuple, None]:
+        (shared, own, last), (which, by_item) = carry, dice
+        sort, length, white, uniform = by_item[:4]
+        j, pair = (which * count).astype("u4") % count, (by_item[4:] * blocks).astype("u4") % blocks
         offsets = exchanges.offsets[j]
-        centring = -own[j] / jnp.minimum(offsets[j], -0.2)
-        ends = (
-            centring[(each * blocks).astype("u4") % blocks, np.arange(items)]
-            for each in (first, second)
-        )
+        values, rates = (jnp.take_along_axis(each[j], pair, axis=0) for each in (own, offsets))
+        # The step leaves this gap as it is, and the pair could be drawn in either order.
+        first, second = values / jnp.minimum(rates, -_LEAST_RATE)
+        jumps = (sort < _JUMPS) & (rates <= -_LEAST_RATE).all(axis=0)
         width = jnp.sqrt(mixture.variance[1, j, 0] / blocks) * log_between(1.0, 4.0, length)
-        whole = (offsets[j] <= -0.2).all(axis=0) | True
-        step = movable[j] * (
-            width * normal(white) + whole * (sort < _JUMPS) * (next(ends) - next(ends))
-        )
+        step = movable[j] * (width * normal(white) + jumps * (first - second))
         new = shared.at[j].add(step), own + offsets * step
         found = height(*new)
-        taken = jnp.log(uniform) < found - last
-        return tuple(
-            jnp.where(taken, *pair) for pair in zip((*new, found), carry, strict=True)
-        ), None
+        taken = partial(jnp.where, jnp.log(uniform) < found - last)
+        return jax.tree.map(taken, (*new, found), carry), None
 
     start = gathered(position, exchanges.shared), gathered(position, slots)
     dice = tuple(uniforms(scene.key, (_STEPS,), (_STEPS, 6, items)))
