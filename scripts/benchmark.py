@@ -33,6 +33,7 @@ if __name__ == "__main__":
     parser.add_argument("--mirt-python", help="a Python that has mirt and pandas")
     parser.add_argument("--release", type=Path, help="a checkout of another release")
     parser.add_argument("--pisa", type=Path, help="sirt's data.pisa2006Read, saved as CSV")
+    parser.add_argument("--llm", type=Path, help="the MATH500 results of Xu et al. (2025), as CSV")
     parser.add_argument(
         "--textbook", nargs=2, type=int, default=[500, 1000], metavar=("WARMUP", "DRAWS")
     )

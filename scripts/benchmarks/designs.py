@@ -1,48 +1,44 @@
-"""First fits of large designs: many groups, booklets, covariates, five traits and PISA.
+"""First fits of large designs: item banks, many groups, covariates, five traits and PISA.
 
-With an Rscript, TAM's weighted 2PL without DIF is timed on the PISA file too.
+Each is fitted with an empty cache and again with a filled one. With --release, that checkout fits
+it too, and with an Rscript so does TAM, which gives point estimates without DIF.
 """
 
 import argparse
+import json
+import os
+import subprocess
+import sys
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 import bayesdif as bd
 from benchmarks import measure
-
-SEED = 2027
-
-
-def countries(groups: int, persons: int) -> pd.DataFrame:
-    """28 items that all differ a little, and a tenth of them a lot."""
-    generator = np.random.default_rng(SEED)
-    shape = 28, groups - 1
-    dif = generator.normal(0, np.where(generator.random(shape) < 0.1, 0.8, 0.15))
-    return bd.simulate(
-        [persons] * groups,
-        28,
-        dif=dif.tolist(),
-        mean=generator.normal(0, 0.3, groups - 1),
-        seed=SEED,
-    )
-
-
-def booklets() -> pd.DataFrame:
-    """200 items in 20 blocks; each of 5,000 persons gets three neighbouring blocks."""
-    frame = bd.simulate(2500, 200, dif=[-0.7, 0, 0, 0, 0] * 40, seed=SEED)
-    first = np.random.default_rng(SEED).integers(20, size=(len(frame), 1))
-    given = (np.arange(200) // 10 - first) % 20 < 3
-    return pd.concat([frame[["group"]], frame.iloc[:, 1:].where(given)], axis=1)
-
+from benchmarks.large_data import bank, booklets, complete, countries, with_covariates
 
 BY_GROUP = {"group": "group"}
+LONG = BY_GROUP | {"person": "person", "item": "item", "response": "response"}
 JOBS: dict[str, tuple[Callable[[], pd.DataFrame], dict[str, Any]]] = {
+    "220x3000": (partial(complete, 220, 3000), BY_GROUP),
+    "400x8000": (partial(bank, 400, 8000, adaptive=False), LONG),
+    "200x4000": (partial(bank, 200, 4000, adaptive=True), LONG),
+    "2000x40000": (partial(bank, 2000, 40_000, adaptive=True), LONG),
+    "1000x300": (partial(complete, 1000, 300), BY_GROUP),
+    "3pl": (partial(complete, 50, 6000, "3pl"), BY_GROUP | {"family": "3pl"}),
     "booklets": (booklets, BY_GROUP),
+    "5x10000": (partial(countries, 5, 10_000), BY_GROUP),
+    "26x1000": (partial(countries, 26, 1000), BY_GROUP),
+    "100x1000": (partial(countries, 100, 1000), BY_GROUP),
+    "300x30": (partial(countries, 300, 30), BY_GROUP),
+    "six-covariates": (
+        with_covariates,
+        BY_GROUP | {"items": "I*", "covariates": [f"x{k}" for k in range(1, 7)]},
+    ),
     "bfi-covariates": (
         bd.datasets.bfi,
         {"items": "N*", "group": "gender", "covariates": ["education", "age"]},
@@ -51,33 +47,48 @@ JOBS: dict[str, tuple[Callable[[], pd.DataFrame], dict[str, Any]]] = {
         bd.datasets.bfi,
         {"group": "gender", "factors": {k: f"{k}*" for k in "ACENO"}},
     ),
-    "5x1000": (lambda: countries(5, 1000), BY_GROUP),
-    "26x1000": (lambda: countries(26, 1000), BY_GROUP),
-    "100x1000": (lambda: countries(100, 1000), BY_GROUP),
-    "5x10000": (lambda: countries(5, 10_000), BY_GROUP),
 }
-
-
-def show(name: str, figures: dict[str, Any]) -> None:
-    line = "{process_wall:7.1f} s wall {process_cpu:7.1f} s CPU {gb:5.2f} GB"
-    if "ess" in figures:
-        line += "  {draws} draws, ESS {ess:.0f}, converged {converged}, {not_given} not given"
-    print(f"{name:16}{line.format(**figures)}", flush=True)
+REAL = {
+    "llm": {"items": "P[0-9]*", "group": "prompt"},
+    "pisa": {"items": "R*", "group": "cnt", "weights": "wgt"},
+}
+"""Their files are options of the command."""
 
 
 def run(options: argparse.Namespace) -> None:
-    for job in measure.chosen(JOBS, options):
-        make, spec = JOBS[job]
+    for job in measure.chosen([*JOBS, *REAL], options):
         with tempfile.TemporaryDirectory() as folder:
-            make().to_csv(data := Path(folder) / "data.csv", index=False)
-            show(job, measure.fit(data, spec, calls=1))
-    if options.pisa and measure.chosen(["pisa"], options):
-        show(
-            "PISA",
-            measure.fit(options.pisa, {"items": "R*", "group": "cnt", "weights": "wgt"}, calls=1),
-        )
-        if options.rscript:
-            show(
-                "PISA, TAM",
-                measure.command(options.rscript, measure.PEERS / "r_tam.R", options.pisa),
-            )
+            if job in JOBS:
+                make, spec = JOBS[job]
+                make().to_csv(data := Path(folder, "data.csv"), index=False)
+                _time(job, data, spec, Path(folder), options)
+            elif data := getattr(options, job):
+                _time(job, data, REAL[job], Path(folder), options)
+
+
+def _time(
+    job: str, data: Path, spec: dict[str, Any], cache: Path, options: argparse.Namespace
+) -> None:
+    fit, cached = (
+        (sys.executable, measure.__file__, data, json.dumps(spec), 1),
+        {"JAX_COMPILATION_CACHE_DIR": str(cache)},
+    )
+    runs: dict[str, tuple[tuple, dict[str, str]]] = {
+        "empty cache": (fit, cached),
+        "filled cache": (fit, cached),
+    }
+    if options.release:
+        runs["release"] = fit, {"PYTHONPATH": os.fspath(options.release.resolve())}
+    if options.rscript and not {"covariates", "factors"} & set(spec):
+        given = spec["group"], spec.get("weights", ""), spec.get("family", "2pl")
+        runs["TAM"] = (options.rscript, measure.PEERS / "r_tam.R", data, *given), {}
+    for name, (command, environment) in runs.items():
+        try:
+            figures = measure.command(*command, environment=environment, patience=options.patience)
+        except subprocess.TimeoutExpired:
+            print(f"{job:18}{name:14}unfinished after {options.patience} s", flush=True)
+            continue
+        line = "{process_wall:7.1f} s wall {process_cpu:7.1f} s CPU {gb:5.2f} GB"
+        if "ess" in figures:
+            line += "  ESS {ess:.0f}, converged {converged}"
+        print(f"{job:18}{name:14}{line.format(**figures)}", flush=True)

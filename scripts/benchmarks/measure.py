@@ -65,14 +65,12 @@ def _last_call(path: str, options: dict[str, Any], calls: int) -> dict[str, floa
     for call in range(calls):
         cpu, wall = time.process_time(), time.perf_counter()
         result = bd.fit(path, **{"seed": call, **options})
-        table = result.dif()
+        result.dif()
         figures = {
             "cpu": time.process_time() - cpu,
             "wall": time.perf_counter() - wall,
             "ess": result.convergence.ess,
             "converged": result.converged,
-            "draws": result.draws["posterior"].sizes["draw"],
-            "not_given": int((table["verdict"] == "not given").sum()),
         }
         del result
     return figures
