@@ -1,6 +1,6 @@
-"""The tuned sampler against stock NUTS, for every family and kind of design.
+"""Split HMC, or the item-by-item sampler, against stock NUTS, for every family and kind of design.
 
-    python scripts/study_agreement.py [CASE ...]
+    python scripts/study_agreement.py [--by-item] [CASE ...]
 
 Prints the largest difference in any reported quantity's mean or mean deviation, in Monte Carlo
 standard errors. Each case has a few hundred such differences, so up to about 4 is agreement.
@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import bayesdif as bd
+from bayesdif.inference.by_item import suitability
 from bayesdif.model.families import FAMILIES
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
@@ -41,7 +42,8 @@ CASES = {name: ({"family": name}, {"family": name}) for name in FAMILIES} | {
     "style": ({"categories": 4}, {"additions": "style"}),
 }
 
-for case in sys.argv[1:] or CASES:
+suitability.pays = lambda model: "--by-item" in sys.argv
+for case in [name for name in sys.argv[1:] if name != "--by-item"] or CASES:
     design, options = CASES[case]
     frame = bd.simulate(**{"n": 200, "items": 6, "dif": [-1.0], "seed": 1, **design})
     row = np.arange(len(frame))

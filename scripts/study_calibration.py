@@ -1,6 +1,6 @@
-"""Simulation-based calibration of the tuned sampler.
+"""Simulation-based calibration of the tuned samplers: split HMC, or the one that goes by item.
 
-    python scripts/study_calibration.py [--sets 200] [CASE ...]
+    python scripts/study_calibration.py [--sets 200] [--by-item] [CASE ...]
 
 Parameters are drawn from the prior and responses from them. If the sampler is right, each true
 value's rank among the posterior draws is uniform. The priors of the items and of the groups' traits
@@ -20,6 +20,7 @@ from scipy.stats import kstest
 import bayesdif as bd
 from bayesdif.checks.custom import as_frame
 from bayesdif.checks.replicates import Blocks
+from bayesdif.inference.by_item import suitability
 from bayesdif.model.build import build_model
 from bayesdif.model.program import prior_draws
 from bayesdif.results.reported import reported
@@ -44,6 +45,11 @@ CASES: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "off-scale": ({"n": [301, 300], "items": 8}, {"additions": ["floor", "ceiling", "random"]}),
     "guessing": ({"n": [301, 300], "items": 8}, {"family": "3pl"}),
     "style": ({"n": [301, 300], "items": 5, "categories": 4}, {"additions": "style"}),
+    "all-parts": (
+        {"n": [151, 150, 150], "items": 24},
+        {"additions": ["shape", "floor", "random"], "priors": PRIORS | LEARNED},
+    ),
+    "few-persons": ({"n": [41, 40], "items": 60}, {"priors": PRIORS | LEARNED}),
 }
 
 
@@ -80,7 +86,9 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", default=list(CASES))
     parser.add_argument("--sets", type=int, default=200)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--by-item", action="store_true", help="however short the test is")
     given = parser.parse_args()
+    suitability.pays = lambda model: given.by_item
     warnings.simplefilter("ignore", bd.ConvergenceWarning)
     for case in given.cases:
         found, unsettled = ranks(case, given.sets, given.seed)
