@@ -51,7 +51,8 @@ def _item_by_item(model: Model, chains: int) -> int:
     per_unit = _BORDER_PER_COLUMN * design.within.shape[1]
     border = per_unit * len(design.membership)
     of_mode = 24 * border * (border + layout.outer_size) + 100 * per_unit * layout.size
-    of_data = 80 * int(model.responses.answered.sum()) + 24 * per_unit * len(model.responses.group)
+    of_data = (290 if needs_adjustment(model) else 80) * int(model.responses.answered.sum())
+    of_data += 24 * per_unit * len(model.responses.group)
     return of_mode + of_data + _tables(model, chains)
 
 
