@@ -49,6 +49,7 @@ CASES: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
         {"n": [151, 150, 150], "items": 24},
         {"additions": ["shape", "floor", "random"], "priors": PRIORS | LEARNED},
     ),
+    "correlated": ({"n": [121, 120], "items": 24}, {"factors": {"a": "I0*", "b": "I[12]*"}}),
     "few-persons": ({"n": [41, 40], "items": 60}, {"priors": PRIORS | LEARNED}),
 }
 

@@ -30,7 +30,7 @@ def cost(model: Model) -> Cost:
     if model.spec.sampler != "tuned":
         sampling = _stock_nuts(size)
     else:
-        sampling = _item_by_item(size) if is_by_item(model) else _split_hmc(model, size)
+        sampling = _item_by_item(model, size) if is_by_item(model) else _split_hmc(model, size)
     return Cost(_mode(model, size), sampling + 5e-4 * len(model.design.labels) * size.rows)
 
 
@@ -79,9 +79,11 @@ def _split_hmc(model: Model, size: _Size) -> float:
     return 0.3 + likelihood * traits * min(traits, 4) ** 2.5 + factors
 
 
-def _item_by_item(size: _Size) -> float:
-    sweeps, nodes = 2500, 50
-    return sweeps * (8e-9 * size.responses + 4e-8 * size.cells * size.rows * nodes + 5e-4)
+def _item_by_item(model: Model, size: _Size) -> float:
+    layout, nodes = model.table.layout, min(50, 8 * len(model.design.cell) / size.cells)
+    sweep = 1e-3 + 5e-9 * size.responses + 1.2e-8 * size.cells * size.rows * nodes
+    sweep += 1e-6 * layout.blocks * layout.width
+    return COMPILATION + sweep * (4500 if size.cells < 3 else 8000) * model.items.traits
 
 
 def _stock_nuts(size: _Size) -> float:

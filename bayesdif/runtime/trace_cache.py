@@ -1,6 +1,8 @@
 """Keeping traced code beside JAX's compilation cache, which by itself spares only the compiler."""
 
+import ctypes
 import hashlib
+import platform
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -36,6 +38,8 @@ def compiled(function: Callable[..., Any], arguments: Any, like: Any) -> Callabl
         code = lowered.compile(_OPTIONS | _EXPERIMENTAL)
     except jax.errors.JaxRuntimeError:
         code = lowered.compile(_OPTIONS)
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)  # It would keep the compiler's half a gigabyte.
     return lambda *given: result.unflatten(code(*jax.tree.leaves(given)))
 
 

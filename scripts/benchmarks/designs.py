@@ -1,6 +1,6 @@
 """First fits of large designs: item banks, many groups, covariates, five traits and PISA.
 
-Each is fitted with an empty cache and again with a filled one. With --release, that checkout fits
+Each is fitted with an empty cache and a short one again with a filled one. With --release, that checkout fits
 it too, and with an Rscript so does TAM, which gives point estimates without DIF.
 """
 
@@ -21,6 +21,8 @@ import bayesdif as bd
 from benchmarks import measure
 from benchmarks.large_data import bank, booklets, complete, countries, with_covariates
 
+_WORTH_REPEATING = 70
+"""CPU seconds. In a longer job the compilation hardly matters."""
 BY_GROUP = {"group": "group"}
 LONG = BY_GROUP | {"person": "person", "item": "item", "response": "response"}
 JOBS: dict[str, tuple[Callable[[], pd.DataFrame], dict[str, Any]]] = {
@@ -82,12 +84,16 @@ def _time(
     if options.rscript and not {"covariates", "factors"} & set(spec):
         given = spec["group"], spec.get("weights", ""), spec.get("family", "2pl")
         runs["TAM"] = (options.rscript, measure.PEERS / "r_tam.R", data, *given), {}
+    seconds = 0.0
     for name, (command, environment) in runs.items():
+        if name == "filled cache" and not 0 < seconds < _WORTH_REPEATING:
+            continue
         try:
             figures = measure.command(*command, environment=environment, patience=options.patience)
         except subprocess.TimeoutExpired:
             print(f"{job:18}{name:14}unfinished after {options.patience} s", flush=True)
             continue
+        seconds = figures["process_cpu"]
         line = "{process_wall:7.1f} s wall {process_cpu:7.1f} s CPU {gb:5.2f} GB"
         if "ess" in figures:
             line += "  ESS {ess:.0f}, converged {converged}"

@@ -5,9 +5,11 @@ from bayesdif.inference.survey.clusters import needs_adjustment
 from bayesdif.model.build import Model
 
 _FEWEST_ANSWERS = 18
-"""Of the average person. With fewer the traits are so uncertain that they had better be integrated
+"""Of the average person, for each trait. With fewer, the traits had better be integrated
 out, as split HMC does."""
 _MANY_RESPONSES, _MANY_GROUPS, _MANY_CELLS = 1_000_000, 50, 1000
+_MANY_ITEMS = 100
+"""With several traits."""
 _MANY_GUESSED = 250_000
 """Responses, where a parameter such as guessing bends the posterior."""
 
@@ -21,10 +23,13 @@ def pays(model: Model) -> bool:
     if is_long(model):
         return True
     responses, design = int(model.responses.answered.sum()), model.design
-    if model.items.traits > 1 or needs_adjustment(model):
+    if (
+        needs_adjustment(model)
+        or responses < _FEWEST_ANSWERS * len(design.cell) * model.items.traits
+    ):
         return False
-    if responses < _FEWEST_ANSWERS * len(design.cell):
-        return False
+    if model.items.traits > 1:
+        return model.factors.form == "correlated" and len(model.anchors) >= _MANY_ITEMS
     return (
         (design.blocks > 0 and responses >= _MANY_RESPONSES)
         or design.blocks >= _MANY_GROUPS
