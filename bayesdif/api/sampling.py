@@ -52,7 +52,9 @@ def fit_responses(
             forecast.expect(waiting_seconds([mode.model]), ", with the additions that it chose")
         report("Compiling", 0, None)
         if is_by_item(mode.model):
-            return run(mode, ItemSampler(mode, placement), most, placement, report)
+            one = placement.for_persons(0)  # It does not share its persons out among devices.
+            with one.active():
+                return run(mode, ItemSampler(mode, one), most, one, report)
         ((mode, packed),) = padding.padded([mode], placement, spec.chains or 0)
         if spec.sampler == "tuned":
             sampler = TunedSampler(mode, expansion, packed, placement)

@@ -1,7 +1,7 @@
 """First fits of large designs: item banks, many groups, covariates, five traits and PISA.
 
-Each is fitted with an empty cache and a short one again with a filled one. With --release, that checkout fits
-it too, and with an Rscript so does TAM, which gives point estimates without DIF.
+Each is fitted with an empty cache, and a short one again with a filled one. With --release, that
+checkout fits it too, and with an Rscript so does TAM, which gives point estimates without DIF.
 """
 
 import argparse

@@ -1,1 +1,1 @@
-"""The tuned sampler: split Hamiltonian Monte Carlo around a Laplace approximation."""
+"""The tuned sampler for short tests: split Hamiltonian Monte Carlo around a Laplace approximation."""
