@@ -28,6 +28,8 @@ class Step(NamedTuple):
     in common, and gives the next state and a record. Plans of zeros must ask for no work."""
     record: Tree
     """Anything with a record's layout."""
+    small_arrays: bool = False
+    """As for `trace_cache.compiled`."""
 
 
 class Engine(Protocol):
@@ -73,7 +75,7 @@ class OneByOne:
         if self.compiled is None:
             with _compiling:
                 self.compiled = self.compiled or trace_cache.compiled(
-                    step.function, arguments, like=(state, step.record)
+                    step.function, arguments, (state, step.record), step.small_arrays
                 )
         self.current[chains.start], record = self.compiled(*arguments)
         return [jax.tree.map(np.asarray, record)]

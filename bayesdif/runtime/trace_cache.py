@@ -20,7 +20,7 @@ _OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
     "xla_backend_optimization_level": 1,  # Higher ones only take longer to compile.
 }
-_EXPERIMENTAL = {
+_FOR_SMALL_ARRAYS = {
     # That library's sums over short axes are many times slower than XLA's own.
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
     # That pass drops the barriers which keep a table from being worked out anew at each look-up.
@@ -29,13 +29,18 @@ _EXPERIMENTAL = {
 """A later XLA may refuse these, which costs only speed."""
 
 
-def compiled(function: Callable[..., Any], arguments: Any, like: Any) -> Callable[..., Any]:
-    """`function` on the CPU, for these shapes. Its result has the layout of `like`."""
+def compiled(
+    function: Callable[..., Any], arguments: Any, like: Any, small_arrays: bool = False
+) -> Callable[..., Any]:
+    """`function` on the CPU, for these shapes. Its result has the layout of `like`.
+
+    `small_arrays` is for code that is mostly look-ups, and sums over a few values.
+    """
     leaves, layout = jax.tree.flatten(arguments)
     code, result = _flat(function, layout, tuple(map(jax.typeof, leaves))), jax.tree.structure(like)
     lowered = code.lower(*leaves)
     try:
-        code = lowered.compile(_OPTIONS | _EXPERIMENTAL)
+        code = lowered.compile(_OPTIONS | (_FOR_SMALL_ARRAYS if small_arrays else {}))
     except jax.errors.JaxRuntimeError:
         code = lowered.compile(_OPTIONS)
     if platform.libc_ver()[0] == "glibc":

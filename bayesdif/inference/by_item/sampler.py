@@ -28,7 +28,7 @@ from bayesdif.runtime.devices import Placement
 from bayesdif.runtime.engines import Step, engine_for
 from bayesdif.runtime.threads import in_threads
 
-STEP = Step(sweep.make_draws, Record(0, 0, 0, Hyperparameters(0, 0)))  # pyright: ignore[reportArgumentType]
+STEP = Step(sweep.make_draws, Record(0, 0, 0, Hyperparameters(0, 0)), True)  # pyright: ignore[reportArgumentType]
 _WARM_UP = 1, 1, 2, 3
 """Sweeps for each draw of its chunks."""
 _MOST_SWEEPS = 24
