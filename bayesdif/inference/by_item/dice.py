@@ -31,7 +31,7 @@ def chi_square(df: Array, uniform: jax.Array) -> jax.Array:
     d, white = df / 2 - 1 / 3, normal(uniform[0])
     cube = jnp.maximum(1 + white / jnp.sqrt(9 * d), 1e-3) ** 3
     passes = jnp.log(uniform[1]) < white**2 / 2 + d * (1 - cube + jnp.log(cube))
-    return 2 * d * jnp.take_along_axis(cube, passes.argmax(axis=0, keepdims=True), axis=0)[0]
+    return jnp.take_along_axis(cube, passes.argmax(axis=0, keepdims=True), axis=0)[0] * 2 * d
 
 
 def log_between(low: float | jax.Array, high: float, uniform: jax.Array) -> jax.Array:

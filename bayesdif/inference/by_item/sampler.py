@@ -31,7 +31,7 @@ from bayesdif.runtime.threads import in_threads
 STEP = Step(sweep.make_draws, Record(0, 0, 0, Hyperparameters(0, 0)), True)  # pyright: ignore[reportArgumentType]
 _WARM_UP = 1, 1, 2, 3
 """Sweeps for each draw of its chunks."""
-_MOST_SWEEPS = 24
+_MOST_SWEEPS = 16
 _FIRST_LOGITS = -1.5, 0.0
 _FEWEST_PERSONS_PER_TABLE = 12
 

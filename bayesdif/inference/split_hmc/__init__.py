@@ -1,1 +1,1 @@
-"""The tuned sampler for short tests: split Hamiltonian Monte Carlo around a Laplace approximation."""
+"""For short tests: split Hamiltonian Monte Carlo around a Laplace approximation."""
