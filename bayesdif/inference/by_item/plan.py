@@ -53,7 +53,7 @@ def first_plan(model: Model, prior: Prior, slots: Slots) -> Move:
         add(ITEMS, level, own)
         add(GLIDE, level, rate=0.5)
         if slots.has_others(slots.levels[level]):
-            add(COMMON, level, common)
+            add(COMMON, level, common, exact=True)
     for kind, (differences, handles) in enumerate(
         zip(slots.differences, slots.handles, strict=True)
     ):

@@ -140,25 +140,21 @@ def _times(matrix: jax.Array, vector: jax.Array) -> jax.Array:
 
 
 def move_common(level: int, curvature: Curvature, target: Target, scene: Scene) -> Proposal:
-    """A step toward a draw from the prior times the quadratic, given the items' own parameters."""
+    """Given the items' own parameters: a draw from the prior times the quadratic, or a random step.
+
+    The quadratic is poor for the chance of random responders, whose number changes.
+    """
     slots = target.slots.levels[level].common
-    white, size = uniforms(scene.key, slots.shape, (len(slots), 1))
-    old, reference, gradient = (
-        gathered(each, slots) for each in (scene.point.position, scene.reference, scene.gradient)
-    )
+    prior = scene.priors.at(slots)
+    white, (sort, size) = uniforms(scene.key, slots.shape, (2, len(slots), 1))
+    old, reference = gathered(scene.point.position, slots), gathered(scene.reference, slots)
     assert curvature.common is not None
-    prior, (precision, root) = scene.priors.at(slots), curvature.common
-    pull = gradient + (prior.centre - reference) / prior.half_sd**2
-    centre, renewed = (
-        reference + jnp.matvec(root @ root, pull),
-        log_between(0.2, 3.0, size).clip(max=1),
-    )
-    new = (
-        centre
-        + jnp.sqrt(1 - renewed**2) * (old - centre)
-        + renewed * jnp.matvec(root, normal(white))
-    )
-    gain = (new - old) * jnp.matvec(precision, centre - (new + old) / 2)
+    precision, root = curvature.common
+    pull = gathered(scene.gradient, slots) + (prior.centre - reference) / prior.half_sd**2
+    centre, step = reference + jnp.matvec(root @ root, pull), jnp.matvec(root, normal(white))
+    drawn = sort < 0.5
+    new = jnp.where(drawn, centre + step, old + log_between(0.3, 5.0, size) * step)
+    gain = drawn * (new - old) * jnp.matvec(precision, centre - (new + old) / 2)
     of_prior = (new - old) * (prior.centre - (new + old) / 2) / prior.half_sd**2
     point = scene.point._replace(position=replaced(scene.point.position, slots, new))
     return Proposal(point, (of_prior - gain).sum(axis=-1, keepdims=True))

@@ -25,13 +25,13 @@ from bayesdif.inference.by_item.target import Point, Proposal, Scene, Target
 from bayesdif.model.arrays import Array, row_sums
 from bayesdif.model.build import Model
 
-_STEPS = 10
+_STEPS, _STEPS_WITH_BLOCKS = 24, 10
 _LEAST_INFORMATION = 1e-3
 _IN_SPIKE = 0.8
 """A usual share of the differences."""
 _JUMPS = 0.15
 _WIDEST_JUMP = 1.2
-_TIMID = 0.25
+_TIMID = 0.15
 """The share of the moves with short steps, which succeed where the quadratic is poor."""
 
 
@@ -175,8 +175,9 @@ def move_linking(
         return of_handles_alone(at) - 0.5 * squares.sum(axis=-1)
 
     rows, count = handles.shape
+    steps = _STEPS_WITH_BLOCKS if target.equations.layout.blocks else _STEPS
     within, *dice = uniforms(
-        scene.key, slots.shape, (_STEPS, rows, count + 2), (_STEPS, 3, rows, 1), (_STEPS, 2), (2,)
+        scene.key, slots.shape, (steps, rows, count + 2), (steps, 3, rows, 1), (steps, 2), (2,)
     )
     start = _Walker(gathered(position, handles) - origin, logits[:, kind], spike[kind])
     end = _walk(height, start, ridges, kind, moving, spike_share, *dice)
