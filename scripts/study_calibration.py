@@ -34,8 +34,6 @@ PRIORS = {
     "group_log_sd_sd": 0.2,
 }
 LEARNED = {"slope": (1.5, 0.2, 0.2), "location": (0, 0.4, 0.7)}
-FULL_CLASSES = {"off_scale": (-2, 0.3), "group_off_scale": (0, 0.3)}
-"""A fit adds a class only if it has many persons. An empty one is slow to go item by item."""
 # The first group is the largest, so that the data do not decide whose trait is standard.
 CASES: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "2PL": ({"n": [301, 300], "items": 8}, {}),
@@ -47,10 +45,6 @@ CASES: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "off-scale": ({"n": [301, 300], "items": 8}, {"additions": ["floor", "ceiling", "random"]}),
     "guessing": ({"n": [301, 300], "items": 8}, {"family": "3pl"}),
     "style": ({"n": [301, 300], "items": 5, "categories": 4}, {"additions": "style"}),
-    "all-parts": (
-        {"n": [151, 150, 150], "items": 24},
-        {"additions": ["shape", "floor", "random"], "priors": PRIORS | LEARNED | FULL_CLASSES},
-    ),
     "correlated": ({"n": [121, 120], "items": 24}, {"factors": {"a": "I0*", "b": "I[12]*"}}),
     "few-persons": ({"n": [41, 40], "items": 60}, {"priors": PRIORS | LEARNED}),
 }

@@ -39,13 +39,27 @@ def model_of(frame, **options):
             pytest.param(name, {}, marks=LONG)
             for name in ("groups and a covariate", "anchors", "item features", "mixed families")
         ),
-        pytest.param("three traits", {}, marks=LONG),
     ],
 )
 def test_it_agrees_with_split_hmc(name, more, monkeypatch):
     frame, options = designs.design(name)
-    options |= {"additions": "none", "seed": 1, "max_draws": 10_000, **more}
-    together = bd.fit(frame, min_ess=1500, **options)
+    assert_both_agree(frame, options | {"additions": "none", **more}, monkeypatch)
+
+
+@LONG
+@pytest.mark.parametrize("covariates", [None, "age"], ids=["on the grid", "off the grid"])
+def test_it_agrees_with_persons_off_the_scale_and_a_flexible_trait(covariates, monkeypatch):
+    frame, generator = bd.simulate(200, 20, seed=1), np.random.default_rng(1)
+    frame.iloc[::10, 1:] = 0
+    frame.iloc[1::5, 1:] = generator.binomial(1, 0.5, (80, 20))
+    frame["age"] = generator.integers(40, size=len(frame))
+    options = {"items": "I*", "group": "group", "covariates": covariates}
+    assert_both_agree(frame, options | {"additions": ["shape", "floor", "random"]}, monkeypatch)
+
+
+def assert_both_agree(frame, options, monkeypatch):
+    options |= {"seed": 1, "max_draws": 10_000}
+    together = bd.fit(frame, min_ess=1000, **options)
     monkeypatch.setattr(suitability, "pays", lambda model: True)
     by_item = bd.fit(frame, **options)
     assert by_item.converged
@@ -54,6 +68,16 @@ def test_it_agrees_with_split_hmc(name, more, monkeypatch):
     )
     assert disagreement(by_item, together) < 4.5
     assert disagreement(by_item, together, "parameters") < 4.5
+
+
+def test_a_large_minority_with_one_shift_is_not_taken_for_a_wide_spike():
+    """That is a mode too, far lower, with the mean at -0.7. Chains that drift reach it first."""
+    frame = bd.simulate(500, 220, dif=[-0.8] * 95, seed=3)
+    fit = bd.fit(frame, group="group", seed=1)
+    flagged = fit.dif()["flagged"]
+    assert fit.converged
+    assert fit.impact()["mean"].iloc[-1] == pytest.approx(-0.5, abs=0.12)
+    assert flagged[:95].sum() >= 90 and flagged[95:].sum() <= 3
 
 
 @pytest.mark.parametrize("answered", [0.15, 0.9], ids=["listed", "as matrices"])

@@ -11,10 +11,12 @@ import numpy as np
 from bayesdif.inference.by_item import plan, sweep
 from bayesdif.inference.by_item.mixture import Hyperparameters
 from bayesdif.inference.by_item.moves.flow import find_flow
+from bayesdif.inference.by_item.moves.linking import Walker
 from bayesdif.inference.by_item.persons.completed import Completion
 from bayesdif.inference.by_item.persons.off_grid import OffGrid
 from bayesdif.inference.by_item.persons.on_grid import OnGrid
-from bayesdif.inference.by_item.slots import described, find_slots, gathered
+from bayesdif.inference.by_item.rival_linkings import at_rival_linkings
+from bayesdif.inference.by_item.slots import find_slots
 from bayesdif.inference.by_item.sweep import Record, State
 from bayesdif.inference.by_item.target import Target
 from bayesdif.inference.by_item.tuning import Centre, Tuning, tune
@@ -50,6 +52,10 @@ class ItemSampler:
         self.on_device = placement.put(self.target)
         self.errors = CommonErrors.of(mode, self.flow, self.target.slots)
         self.plan, self.sweeps = plan.first_plan(model, mode.prior, self.target.slots), 1
+        count, rows, handles = self.target.slots.handles.shape
+        self.hops = Walker(
+            *(np.zeros((chains, count, *s)) for s in ((rows, handles), (rows, 2), ()))
+        )
         self._start(mode.position, chains)
 
     def warm_up(self, report: Callable[[], None]) -> None:
@@ -103,9 +109,11 @@ class ItemSampler:
         self._run(self.plan._replace(rate=0 * self.plan.rate), 1, 1, self.chain_sets[0])
         states[0] = self.engine.states()[0]
         tuning = self._aim(centre, states)
-        for chain, share in enumerate(np.linspace(0.3, 0.7, chains)):
-            states[chain] = states[chain]._replace(position=self._linked(tuning, share))
-        self._load(tuning, states)
+        if "shift" in table.sparse_sites:
+            states, self.hops = at_rival_linkings(
+                self.model, self.target, self.flow, tuning, states
+            )
+            self._load(tuning._replace(ridges=tuning.ridges._replace(hops=self.hops)), states)
 
     def _run(self, moves: plan.Move, draws: int, sweeps: int, chains: range) -> list[Record]:
         request = sweep.Request(moves.rate, moves.exact, np.array(draws), np.array(sweeps))
@@ -113,30 +121,14 @@ class ItemSampler:
 
     def _aim(self, centre: Centre, states: list[State]) -> Tuning:
         position, _, data, _ = states[0]
-        tuning = tune(self.model, self.target, self.flow, centre, np.asarray(position), data)
+        tuning = tune(
+            self.model, self.target, self.flow, centre, np.asarray(position), data, self.hops
+        )
         self._load(tuning, states)
         return tuning
 
     def _load(self, tuning: Tuning, states: list[State]) -> None:
         self.engine.load((self.on_device, *self.placement.put((tuning, self.plan))), states)
-
-    def _linked(self, tuning: Tuning, share: float) -> np.ndarray:
-        """The centre, linked so that this share of each group's shifts is negative.
-
-        The chains start from different linkings, so that they disagree if they cannot cross.
-        """
-        position, slots = np.append(tuning.quadratic.position, 0), self.target.slots
-        if "shift" not in (names := kinds(self.model.table)) or self.model.spec.anchors:
-            return position[:-1]
-        kind, is_mean = names.index("shift"), described(self.model).role == "group_mean"
-        for row, handles in enumerate(slots.handles[kind]):
-            shifts, mean = slots.differences[kind, row], gathered(is_mean, handles).argmax()
-            drift = np.asarray(tuning.ridges.drift[kind, row, :, mean])
-            if (linking := np.abs(drift) > 0.1).any():
-                step = np.quantile(position[shifts][linking] / drift[linking], share)
-                position[shifts] -= drift * step
-                position[handles[mean]] += step
-        return position[:-1]
 
 
 def _target(mode: Mode, placement: Placement) -> Target:

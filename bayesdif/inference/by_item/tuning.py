@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesdif.inference.by_item.mixture import Hyperparameters
 from bayesdif.inference.by_item.moves.flow import Flow
-from bayesdif.inference.by_item.moves.linking import Ridges, find_ridges
+from bayesdif.inference.by_item.moves.linking import Ridges, Walker, find_ridges
 from bayesdif.inference.by_item.moves.relabelling import Exchanges, find_exchanges
 from bayesdif.inference.by_item.moves.rescaling import Rescalings, find_rescalings
 from bayesdif.inference.by_item.persons.completed import Completed
@@ -35,7 +35,13 @@ class Centre(NamedTuple):
 
 
 def tune(
-    model: Model, target: Target, flow: Flow, centre: Centre, draw: np.ndarray, data: Completed
+    model: Model,
+    target: Target,
+    flow: Flow,
+    centre: Centre,
+    draw: np.ndarray,
+    data: Completed,
+    hops: Walker,
 ) -> Tuning:
     """`draw` is a chain's position, and `data` has its persons."""
     prior, slots, layout = target.prior, target.slots, model.table.layout
@@ -49,7 +55,7 @@ def tune(
         np.append(shared_sd, sd) for sd in (prior.slab, prior.spike_sd(centre.spike))
     )
     quadratic, local, jacobians = fit_quadratic(target, data, centre.mean, slab_sd)
-    ridges = find_ridges(model, slots, local, slab_sd, spike_sd, centre.scales)
+    ridges = find_ridges(model, slots, local, slab_sd, spike_sd, centre.scales, hops)
     error = np.zeros(layout.size + 1)
     error[slots.differences] = ridges.information**-0.5
     error, size = error[:-1], np.abs(centre.mean)

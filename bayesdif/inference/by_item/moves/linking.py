@@ -10,7 +10,7 @@ parametrization (Papaspiliopoulos, Roberts and Skold, 2007).
 import itertools
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -30,9 +30,18 @@ _LEAST_INFORMATION = 1e-3
 _IN_SPIKE = 0.8
 """A usual share of the differences."""
 _JUMPS = 0.15
+_HOPS = 0.3
 _WIDEST_JUMP = 1.2
 _TIMID = 0.15
 """The share of the moves with short steps, which succeed where the quadratic is poor."""
+
+
+class Walker(NamedTuple):
+    """What the steps under the quadratic change. The handles are from the reference."""
+
+    handles: Any
+    logits: Any
+    spike: Any
 
 
 class Ridges(NamedTuple):
@@ -53,6 +62,8 @@ class Ridges(NamedTuple):
 
     logarithmic: Array
     """(slot,): the log SDs. The items are linear in the SDs themselves."""
+    hops: Walker
+    """(start, kind, ...): the modes that were found. A step may go as from one to another."""
 
     def followed(self, outer: Level, offset: jax.Array) -> jax.Array:
         """(slot,): an offset from the quadratic's centre, with that of the shared parameters."""
@@ -72,6 +83,7 @@ def find_ridges(
     prior_sd: np.ndarray,
     spike_sd: np.ndarray,
     scales: Hyperparameters,
+    hops: Walker,
 ) -> Ridges:
     """`local` is each level's information. The SDs are (slot,)."""
     layout, outer, size = model.table.layout, slots.levels[0], len(prior_sd)
@@ -107,15 +119,7 @@ def find_ridges(
     precision += diagonal_precision(prior_sd, slots.handles)
     root = np.linalg.inv(np.linalg.cholesky(precision)).mT * (slots.handles < size)[..., None]
     logarithmic = described(model).role == "group_log_sd"
-    return Ridges(following[0], information, drift, firmness, root, scales, logarithmic)
-
-
-class _Walker(NamedTuple):
-    """What the steps under the quadratic change. The handles are from the reference."""
-
-    handles: jax.Array
-    logits: jax.Array
-    spike: jax.Array
+    return Ridges(following[0], information, drift, firmness, root, scales, logarithmic, hops)
 
 
 def move_linking(
@@ -142,20 +146,20 @@ def move_linking(
     estimate = gathered(scene.reference, slots) + pull / information
     tilt = gathered(gradient, handles) - (pull[..., None] * drift).sum(axis=1)
 
-    def prior(at: _Walker) -> Mixture:
+    def prior(at: Walker) -> Mixture:
         width = mixtures.widths(target.prior, jnp.full(len(spike), at.spike))[kind]
         return priors.given(mixtures.log_weights(concentration, at.logits)[..., None], width)
 
-    def seen(at: _Walker) -> jax.Array:
+    def seen(at: Walker) -> jax.Array:
         return estimate - (drift * straightened(at.handles)[:, None]).sum(axis=-1)
 
-    def of_handles_alone(at: _Walker) -> jax.Array:
+    def of_handles_alone(at: Walker) -> jax.Array:
         own = straightened(at.handles)
         return (own * (tilt - 0.5 * (ridges.firmness[kind] * own[:, None]).sum(axis=-1))).sum(
             axis=-1
         )
 
-    def height(at: _Walker) -> jax.Array:
+    def height(at: Walker) -> jax.Array:
         """(row,): the log posterior under the quadratic."""
         single = jax.tree.map(lambda a: a.astype("float32"), (prior(at), seen(at), 1 / information))
         total = row_sums(single[0].log_density(*single[1:]) * present) + of_handles_alone(at)
@@ -163,23 +167,23 @@ def move_linking(
         total -= 0.5 * (scores**2).sum(axis=-1)
         return mixtures.log_beta_priors(concentration, at.logits) + total
 
-    def posterior(at: _Walker) -> tuple[jax.Array, jax.Array, jax.Array]:
+    def posterior(at: Walker) -> tuple[jax.Array, jax.Array, jax.Array]:
         """Each difference's components: their probabilities, means and SDs."""
         given = prior(at)
         variance = 1 / (information + 1 / given.variance)
         mean = variance * (seen(at) * information + given.mean / given.variance)
         return given.shares(seen(at), 1 / information), mean, jnp.sqrt(variance)
 
-    def quadratic(at: _Walker, values: jax.Array) -> jax.Array:
+    def quadratic(at: Walker, values: jax.Array) -> jax.Array:
         squares = present * information * (values - seen(at)) ** 2
         return of_handles_alone(at) - 0.5 * squares.sum(axis=-1)
 
     rows, count = handles.shape
     steps = _STEPS_WITH_BLOCKS if target.equations.layout.blocks else _STEPS
     within, *dice = uniforms(
-        scene.key, slots.shape, (steps, rows, count + 2), (steps, 3, rows, 1), (steps, 2), (2,)
+        scene.key, slots.shape, (steps, rows, count + 2), (steps, 3, rows, 1), (steps, 2), (5,)
     )
-    start = _Walker(gathered(position, handles) - origin, logits[:, kind], spike[kind])
+    start = Walker(gathered(position, handles) - origin, logits[:, kind], spike[kind])
     end = _walk(height, start, ridges, kind, moving, spike_share, *dice)
     old, component = gathered(position, slots), gathered(scene.component, slots)
     (chances, means, sds), (new_chances, new_means, new_sds) = posterior(start), posterior(end)
@@ -204,8 +208,8 @@ def row_units(target: Target) -> np.ndarray:
 
 
 def _walk(
-    height: Callable[[_Walker], jax.Array],
-    start: _Walker,
+    height: Callable[[Walker], jax.Array],
+    start: Walker,
     ridges: Ridges,
     kind: Array,
     moving: Array,
@@ -214,7 +218,7 @@ def _walk(
     by_row: jax.Array,
     by_step: jax.Array,
     by_move: jax.Array,
-) -> _Walker:
+) -> Walker:
     """Random-walk Metropolis steps. Each is of the spike, or of each row by itself."""
     count, root, timid = start.handles.shape[-1], ridges.root[kind], by_move[0] < _TIMID
     white, (length, sort, uniform) = normal(white), by_row.swapaxes(0, 1)
@@ -226,22 +230,40 @@ def _walk(
     length = boldness * jnp.where(jump, 2 * (reach / 2) ** length, log_between(0.6, 2.0, length))
     active = moving[:, None] & ~of_spike
     turned = jnp.where(active & jump & (sort < _JUMPS / 2) & (np.arange(2) == 1), -1, 1)
-    steps = _Walker(
+    steps = Walker(
         length * active * (root * white[..., None, :count]).sum(axis=-1),
         (active & ~jump) * length * ridges.scales.logits[:, kind] * white[..., count:],
         of_spike[:, 0, 0] * boldness * 2.4 * ridges.scales.spike[kind] * normal(by_step[:, 1]),
     )
 
+    # A hop is a move's only step, so that its failure costs no others.
+    ends = (by_move[3:] * len(ridges.hops.spike)).astype("u4")
+    hop = Walker(*(part[ends[0], kind] - part[ends[1], kind] for part in ridges.hops))
+    differs = hop.handles.any() | (hop.spike != 0)
+    # With blocks, a move changes either the spike or the handles.
+    hops = (
+        (by_move[2] < _HOPS) & differs & (spike_share < 1) & ((hop.spike == 0) | (spike_share > 0))
+    )
+    hop = Walker(hop.handles * moving[:, None], hop.logits * moving[:, None], hop.spike)
+    first = np.arange(len(white)) == 0
+    steps = jax.tree.map(
+        lambda h, step: jnp.where(hops, jnp.tensordot(first * 1.0, h, 0), step), hop, steps
+    )
+    turned, together = (
+        jnp.where(hops, 1, turned),
+        jnp.where(hops, hop.spike != 0, of_spike[:, 0, 0]),
+    )
+
     def one(carry: tuple, given: tuple) -> tuple[tuple, None]:
         (at, last), (step, sign, together, log_uniform) = carry, given
-        new = _Walker(
+        new = Walker(
             at.handles + step.handles, sign * at.logits + step.logits, at.spike + step.spike
         )
         found = height(new)
         in_all = (found - last).sum() + 0.5 * (at.spike**2 - new.spike**2)
         taken = jnp.where(together, log_uniform[0] < in_all, log_uniform < found - last)
-        masks = _Walker(taken[:, None], taken[:, None], taken[0])
+        masks = Walker(taken[:, None], taken[:, None], taken[0])
         return (jax.tree.map(jnp.where, masks, new, at), jnp.where(taken, found, last)), None
 
-    given = steps, turned, of_spike[:, 0, 0], jnp.log(uniform[..., 0])
+    given = steps, turned, together, jnp.log(uniform[..., 0])
     return jax.lax.scan(one, (start, height(start)), given)[0][0]
