@@ -49,16 +49,17 @@ def test_it_agrees_with_split_hmc(name, more, monkeypatch):
 @LONG
 @pytest.mark.parametrize("covariates", [None, "age"], ids=["on the grid", "off the grid"])
 def test_it_agrees_with_persons_off_the_scale_and_a_flexible_trait(covariates, monkeypatch):
-    frame, generator = bd.simulate(200, 20, seed=1), np.random.default_rng(1)
+    frame, generator = bd.simulate(100, 50, seed=1), np.random.default_rng(1)
     frame.iloc[::10, 1:] = 0
-    frame.iloc[1::5, 1:] = generator.binomial(1, 0.5, (80, 20))
-    frame["age"] = generator.integers(40, size=len(frame))
-    options = {"items": "I*", "group": "group", "covariates": covariates}
+    frame.iloc[1::10, 1:] = generator.binomial(1, 0.5, (20, 50))
+    frame["age"] = generator.integers(12, size=len(frame))
+    options = {"items": "I*", "group": "group", "covariates": covariates, "differ": "shift"}
     assert_both_agree(frame, options | {"additions": ["shape", "floor", "random"]}, monkeypatch)
 
 
 def assert_both_agree(frame, options, monkeypatch):
     options |= {"seed": 1, "max_draws": 10_000}
+    monkeypatch.setattr(suitability, "pays", lambda model: False)
     together = bd.fit(frame, min_ess=1000, **options)
     monkeypatch.setattr(suitability, "pays", lambda model: True)
     by_item = bd.fit(frame, **options)

@@ -30,9 +30,10 @@ def pays(model: Model) -> bool:
         return False
     if model.items.traits > 1:
         return model.factors.form == "correlated" and len(model.anchors) >= _MANY_ITEMS
-    return (
-        (design.blocks > 0 and responses >= _MANY_RESPONSES)
-        or design.blocks >= _MANY_GROUPS
-        or len(design.matrix) >= _MANY_CELLS
-        or (model.items.is_bent and responses >= _MANY_GUESSED)
+    if design.blocks >= _MANY_GROUPS or len(design.matrix) >= _MANY_CELLS:
+        return True
+    if model.equations.traits.density.parameters:
+        return False  # Given the traits of a short test, their shape moves slowly.
+    return (design.blocks > 0 and responses >= _MANY_RESPONSES) or (
+        model.items.is_bent and responses >= _MANY_GUESSED
     )
