@@ -33,8 +33,9 @@ def persons_and_rows(folder: Path) -> Job:
 
 def covariate_terms(_: Path) -> Job:
     frame = bd.simulate(2500, 20, seed=1)
-    region = np.arange(len(frame)) % (limits.COVARIATE_TERMS + 1)
-    return frame.assign(region=[f"R{k}" for k in region]), {"covariates": "region"}
+    codes = np.random.default_rng(1).integers(limits.COVARIATE_TERMS // 2 + 1, size=(2, len(frame)))
+    region, job = np.char.add("level ", codes.astype(str))
+    return frame.assign(region=region, job=job), {"covariates": ["region", "job"]}
 
 
 def factors(_: Path) -> Job:

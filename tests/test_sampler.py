@@ -132,7 +132,8 @@ def test_a_converged_fit_passes_arviz_diagnostics(planted_fit):
 @given(st.integers(0, 2**32), st.floats(0, 0.9), st.integers(200, 501))
 def test_diagnostics_match_arviz(seed, stickiness, length):
     generator = np.random.default_rng(seed)
-    draws = generator.standard_t(3, (3, 4, length))
+    # The two middle values are equally far from the median. In binary fractions ArviZ agrees.
+    draws = np.round(generator.standard_t(3, (3, 4, length)) * 2**20) / 2**20
     for i in range(1, length):
         draws[..., i] = np.where(
             generator.random((3, 4)) < stickiness, draws[..., i - 1], draws[..., i]

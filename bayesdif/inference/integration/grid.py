@@ -74,12 +74,16 @@ class GridIntegrator(Integrator):
         """For one trait. A draw is spread evenly around its node, so it needs a finer grid."""
         of_person = self.patterns.of_person
         order, starts = self.patterns.persons_in_order()
-        z = np.empty((len(of_person), 1))
+        z, uniform = np.empty((len(of_person), 1)), np.empty((2, len(of_person)))
+        # In this order a saved fit gives the same plausible values in every release.
+        for _, positions, _ in self.patterns.chunks(self.model.design.unit):
+            persons = order[starts[positions.min()] : starts[positions.max() + 1]]
+            uniform[:, persons] = generator.random((2, len(persons)))
         for own, (nodes,), weights in self.finer(6).posteriors(cells, generator):
             persons = order[starts[own[0]] : starts[own[-1] + 1]]
             row = of_person[persons] - own[0]
-            node = nodes_at_shares(weights, row, generator.random(len(row)))
-            jitter = (generator.random(len(row)) - 0.5) * (nodes[1] - nodes[0])
+            node = nodes_at_shares(weights, row, uniform[0, persons])
+            jitter = (uniform[1, persons] - 0.5) * (nodes[1] - nodes[0])
             z[persons, 0] = nodes[node] + jitter
         return z
 
