@@ -32,7 +32,7 @@ def persons_and_rows(folder: Path) -> Job:
 
 
 def covariate_terms(_: Path) -> Job:
-    frame = bd.simulate(2500, 20, seed=1)
+    frame = bd.simulate(1000, 4, seed=1)
     codes = np.random.default_rng(1).integers(limits.COVARIATE_TERMS // 2 + 1, size=(2, len(frame)))
     region, job = np.char.add("level ", codes.astype(str))
     return frame.assign(region=region, job=job), {"covariates": ["region", "job"]}

@@ -18,7 +18,7 @@ ITEMS = 2_000
 GROUPS = 500
 CATEGORIES = 20
 COVARIATE_TERMS = 50
-FACTORS = 30
+FACTORS = 12
 _TRIFLE = 1e7
 """Bytes for which asking the system would take longer than the job."""
 _OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")

@@ -63,12 +63,20 @@ def fit_quadratic(
     local, curvatures, jacobians = [], [], []
     for level in slots.levels:
         jacobians.append(jacobian := _jacobian(equations, level, position, cells, places))
-        by_cell = jacobian @ information @ jacobian.mT
-        summed = np.zeros((len(level.own), *by_cell.shape[1:]))
-        np.add.at(summed, unit * (len(summed) > 1), by_cell)
-        local.append(_power(summed, 1))
+        of_cell, weighted = unit * (len(level.own) > 1), jacobian @ information
+        # Summed over a unit's cells in one product, since a matrix for each would fill the memory.
+        summed = [
+            _by_item(weighted[of_cell == k]) @ _by_item(jacobian[of_cell == k]).mT
+            for k in range(len(level.own))
+        ]
+        local.append(_power(np.array(summed), 1))
         curvatures.append(_curvature(level, local[-1], prior_sd, slots.has_others(level)))
     return Quadratic(position, cells, places, information, tuple(curvatures)), local, jacobians
+
+
+def _by_item(values: np.ndarray) -> np.ndarray:
+    """(cell, item, slot, parameter) to (item, slot, cell x parameter)."""
+    return np.moveaxis(values, 0, 2).reshape(*values.shape[1:3], -1)
 
 
 def _jacobian(

@@ -11,8 +11,8 @@ if ("response" %in% names(frame)) {
   frame <- frame[match(levels(person), frame$person), ]
 } else {
   items <- frame[grepl("^[IPR][0-9]", names(frame))]
-  items <- items[sapply(items, var, na.rm = TRUE) > 0]
 }
+items <- items[, which(apply(items, 2, var, na.rm = TRUE) > 0)]
 group <- frame[[given[2]]]
 weights <- frame[[given[3]]]
 fit <- if (given[4] == "3pl") {
