@@ -16,7 +16,7 @@ from bayesdif.errors import DataError
 from bayesdif.model.additions.off_scale import OffScale
 from bayesdif.model.additions.options import OFF_SCALE
 from bayesdif.model.arrays import STATIC, Array, Either, namespace, take
-from bayesdif.model.families import FAMILIES, SHAPE_PARAMETERS, continuous
+from bayesdif.model.families import FAMILIES, NEEDING_A_PRIOR, SHAPE_PARAMETERS, continuous
 from bayesdif.model.families.base import LINKS, STEPS, Family
 from bayesdif.model.latent import Tilt
 from bayesdif.model.spec import ItemOptions
@@ -214,8 +214,7 @@ class Items:
     @property
     def is_bent(self) -> bool:
         """Whether some parameter, such as guessing, lies along a curved ridge with the others."""
-        weak = [name for name, shape in SHAPE_PARAMETERS.items() if shape.needs_prior]
-        return bool(np.isin(self.roles, weak).any())
+        return bool(np.isin(self.roles, NEEDING_A_PRIOR).any())
 
     @property
     def is_continuous(self) -> np.ndarray:

@@ -20,7 +20,7 @@ from bayesdif.inference.newton import Height, halve_step
 from bayesdif.inference.size import AnyExpansion, expansion_at
 from bayesdif.inference.survey.clusters import needs_adjustment
 from bayesdif.model.build import Model
-from bayesdif.model.families import SHAPE_PARAMETERS
+from bayesdif.model.families import NEEDING_A_PRIOR
 from bayesdif.model.parameters.equations import Adjustment
 from bayesdif.model.parameters.rows import FREE, NONE, Rows, by_owner, where
 from bayesdif.results.contrasts import Contrasts
@@ -211,11 +211,10 @@ def _thinned(model: Model, draws: np.ndarray) -> slice:
 def _own_rows(model: Model) -> Rows:
     """By item. Tied parameters, searched loadings and those that need a prior stay as drawn."""
     rows = where(model.table.rows, model.table.rows.slot != NONE)
-    weak = [name for name, shape in SHAPE_PARAMETERS.items() if shape.needs_prior]
     is_difference = rows.column != NONE
     own = (rows.status == FREE) | (is_difference & model.anchors[rows.owner])
     own &= (model.table.sole_owners[rows.slot] != NONE) & (is_difference | (rows.kind == ""))
-    rows = where(rows, own & ~np.isin(rows.role, weak))
+    rows = where(rows, own & ~np.isin(rows.role, NEEDING_A_PRIOR))
     return where(rows, np.argsort(rows.owner, kind="stable"))
 
 

@@ -1,4 +1,8 @@
-"""Which models the item-by-item sampler takes. The thresholds rest on `docs/performance.md`."""
+"""Which models the item-by-item sampler takes.
+
+The thresholds are judged from the jobs in `docs/performance.md`. That for several traits has not
+been timed.
+"""
 
 from bayesdif.inference.size import is_long
 from bayesdif.inference.survey.clusters import needs_adjustment

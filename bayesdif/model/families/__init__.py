@@ -19,6 +19,7 @@ SHAPE_PARAMETERS = {
     for family in FAMILIES.values()
     for shape in family.shapes(2 if family.binary else limits.CATEGORIES)
 }
+NEEDING_A_PRIOR = [name for name, shape in SHAPE_PARAMETERS.items() if shape.needs_prior]
 SHAPE_DIFFERENCES = {
     shape.difference.kind: shape.difference
     for shape in SHAPE_PARAMETERS.values()
